@@ -1,0 +1,41 @@
+"""What each Python thread is in the middle of."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from inbook.backend import library
+
+if TYPE_CHECKING:
+    import weakref
+
+    from inbook.core.source import Source
+
+# The modules whose forward() is running, as a linked list from the innermost outwards:
+# (module, its class, the enclosing scope). The module is held weakly, or one that keeps an
+# activation as an attribute would form a cycle.
+Scope: TypeAlias = "tuple[weakref.ref[Any], type, Scope] | None"
+
+
+class State:
+    __slots__ = ("context", "grad_enabled", "observer", "scope", "source")
+
+    def __init__(self) -> None:
+        self.context = library.new_context()
+        self.grad_enabled = True
+        self.scope: Scope = None
+        # Set during backward, so that a gradient's ops are put down to the forward line.
+        self.source: Source | None = None
+        # Called after every op, with (op, inputs, attributes, outputs).
+        self.observer: Callable[..., None] | None = None
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.state = State()
+
+
+# One thread-local look-up fetches a plain object, whose fields are then cheap to reach.
+current = _PerThread()
