@@ -1,0 +1,37 @@
+"""Data sets, the order to visit them in, and the loader that turns them into batches."""
+
+from inbook.utils.data._collate import default_collate
+from inbook.utils.data._worker import get_worker_info
+from inbook.utils.data.dataloader import DataLoader
+from inbook.utils.data.dataset import (
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from inbook.utils.data.sampler import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+)
+
+__all__ = [
+    "BatchSampler",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "default_collate",
+    "get_worker_info",
+    "random_split",
+]
