@@ -37,7 +37,7 @@ def abridge(items: list[str], separator: str = ", ") -> str:
 
 def headline(graph: Graph) -> str:
     """`12 ops, 8 parameters`."""
-    counts = Counter(vertex.kind for vertex in graph.vertices)
+    counts = Counter[str](vertex.kind for vertex in graph.vertices)
     kinds = ("op", "parameter")
     return ", ".join(f"{counts[kind]:,} {kind}{'' if counts[kind] == 1 else 's'}" for kind in kinds)
 

@@ -166,12 +166,11 @@ def _run_graphviz(blocks: dict[int, Block], links: list[Link]) -> Layout:
 
 def _without_overshoot(curve: list[Point]) -> list[Point]:
     """A wide, shallow curve from Graphviz dips and climbs again. Keep it running downhill."""
-    for index in range(1, len(curve), 3):
-        (_, top), (x1, y1), (x2, y2), (_, bottom) = curve[index - 1 : index + 3]
-        if y1 > y2:
-            level = min(max((y1 + y2) / 2, top), bottom)
-            curve[index : index + 2] = [(x1, level), (x2, level)]
-    return curve
+    start, (x1, y1), (x2, y2), *rest = curve
+    if len(rest) > 1 or y1 <= y2:  # moving a longer curve's handles would put corners in it
+        return curve
+    level = (start[1] + rest[0][1]) / 2
+    return [start, (x1, level), (x2, level), *rest]
 
 
 def _straighten(layout: Layout, links: list[Link]) -> None:

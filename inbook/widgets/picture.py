@@ -56,9 +56,8 @@ class _Canvas:
 
     def __init__(self, width: float, height: float) -> None:
         zoom = min(SHARPNESS, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
-        self._figure = Figure(
-            (width / 72, height / 72), 72 * zoom, facecolor="white", frameon=True, layout="none"
-        )
+        self._figure = Figure((width / 72, height / 72), 72 * zoom, facecolor="white", frameon=True)
+        self._figure.set_layout_engine("none")
         self._transform = Affine2D().translate(0, -height).scale(zoom, -zoom)
 
     def move_origin(self, x: float, y: float) -> None:
