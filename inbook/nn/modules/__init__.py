@@ -1,0 +1,1 @@
+"""`Module` and the layers built on it: a file per family, at PyTorch's import paths."""

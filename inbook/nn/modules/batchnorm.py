@@ -1,0 +1,118 @@
+"""Batch normalisation."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from inbook._tensor import Tensor
+from inbook.core.errors import explained, require_tensor
+from inbook.ops.creation import ones, zeros
+
+from inbook.core import dtypes
+from inbook.nn import functional as F
+from inbook.nn import init
+from inbook.nn.modules.module import Module
+from inbook.nn.modules.utils import Device, describe_settings
+from inbook.nn.parameter import Parameter
+
+__all__ = ["BatchNorm1d", "BatchNorm2d"]
+
+
+class _BatchNorm(Module):
+    """Batch norm for inputs with any of the layouts in `_layouts`, which is keyed by rank."""
+
+    _layouts: ClassVar[dict[int, str]]
+    _optional_state = ("num_batches_tracked",)  # many published weights are older than this counter
+
+    weight: Parameter | None
+    bias: Parameter | None
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+
+        mean = zeros((num_features,), device=device, dtype=dtype)
+        variance = ones((num_features,), device=device, dtype=dtype)
+        batches = zeros((), device=device, dtype=dtypes.int64)
+        self.register_parameter("weight", Parameter(variance.clone()) if affine else None)
+        self.register_parameter("bias", Parameter(mean.clone()) if affine and bias else None)
+        self.register_buffer("running_mean", mean if track_running_stats else None)
+        self.register_buffer("running_var", variance if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", batches if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+
+    def reset_parameters(self) -> None:
+        """Go back to a scale of one, no shift, and no batches seen."""
+        self.reset_running_stats()
+        _fill((self.weight, 1), (self.bias, 0))
+
+    def forward(self, input: Tensor) -> Tensor:
+        require_tensor("batch_norm", input=input)
+        if input.ndim not in self._layouts:
+            expected = " or ".join(f"{rank}-D input {layout}" for rank, layout in self._layouts.items())
+            raise explained(ValueError(f"expected {expected}, got shape {tuple(input.shape)}"), input=input)
+
+        mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
+        if not self.training:
+            batches = None
+        elif not self.track_running_stats:
+            mean = variance = batches = None
+        momentum = self.momentum
+        if momentum is None:  # a plain average of all the batches so far
+            momentum = 0.0 if batches is None else 1 / (int(batches) + 1)
+        from_batch = self.training or (mean is None and variance is None)
+        output = F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
+        if batches is not None:  # only now, so that a refused batch isn't counted
+            batches.add_(1)
+        return output
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {describe_settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+def _fill(*pairs: tuple[Tensor | None, int]) -> None:
+    for tensor, value in pairs:
+        if tensor is not None:
+            init.constant_(tensor, value)
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardises each feature of an (N, C) or (N, C, L) input. It works as `BatchNorm2d` does."""
+
+    _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """Standardises each channel of an (N, C, H, W) input, then, if `affine`, scales and shifts it.
+
+    In training it uses the batch's own mean and variance, and moves its running estimates towards
+    them by `momentum` (None averages all batches equally). After `eval()` it uses the estimates.
+    With `track_running_stats` off it keeps none, and always uses the batch's.
+    """
+
+    _layouts: ClassVar = {4: "(N, C, H, W)"}

@@ -1,0 +1,442 @@
+"""The base class of every layer and model."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from weakref import ref
+
+from inbook._tensor import Tensor
+from inbook.autograd.grad_mode import no_grad
+from inbook.core.errors import explained
+from inbook.core.hooks import HookHandle
+from inbook.ops.creation import empty
+
+from inbook.core import dtypes
+from inbook.core.state import current
+from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
+from inbook.nn.modules._loading import IncompatibleKeys, load_state
+from inbook.nn.modules._members import Members
+from inbook.nn.modules.utils import Device, describe_block
+from inbook.nn.parameter import Parameter
+
+__all__ = ["Module"]
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+def _forgot_init(module: Module) -> AttributeError:
+    return AttributeError(f"{type(module).__name__}.__init__() must call super().__init__() first")
+
+
+class _SetByInit:
+    """A class attribute that shows only if `Module.__init__` never ran, and says so."""
+
+    def __get__(self, module: Module | None, cls: type) -> Any:
+        if module is None:
+            return self
+        raise _forgot_init(module)
+
+
+class Module:
+    """A piece of a network: it holds parameters, buffers and other modules, and computes `forward`.
+
+    A subclass calls `super().__init__()`, assigns its layers and parameters to attributes, and
+    defines `forward`. Call the module itself, not its `forward`: that runs its hooks, and lets
+    errors and graphs name it.
+    """
+
+    training: bool
+    _parameters: dict[str, Any]
+    _buffers: dict[str, Any]
+    _modules: dict[str, Any]
+    # Names of parameters or buffers that a state dict may leave out.
+    _optional_state: ClassVar[tuple[str, ...]] = ()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    else:
+        _parameters = _buffers = _modules = _SetByInit()
+
+    def __init__(self) -> None:
+        self._parameters = {}
+        self._buffers = {}
+        self._modules = {}
+        self._non_persistent_buffers_set: set[str] = set()
+        self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self._backward_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self.training = True
+
+    # Calling
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            hooked = self._forward_hooks or self._forward_pre_hooks or self._backward_hooks
+        except AttributeError:
+            raise _forgot_init(self) from None
+        state = current.state
+        outer = state.scope
+        try:
+            state.scope = (ref(self), type(self), outer)
+            return call_with_hooks(self, args, kwargs) if hooked else self.forward(*args, **kwargs)
+        finally:
+            state.scope = outer
+
+    def _missing_forward(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Compute the module's output. Every subclass that is called defines this."""
+        raise explained(NotImplementedError(f'{type(self).__name__} has no "forward" method to call'))
+
+    # An attribute, so that type checkers let each subclass choose its own signature.
+    forward: Callable[..., Any] = _missing_forward
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(module, args)` before each `forward`. What it returns replaces the arguments.
+
+        With `with_kwargs` it is `hook(module, args, kwargs)`, and returns None or both.
+        The handle's `remove()` takes the hook off again.
+        """
+        return add_hook(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> HookHandle:
+        """Call `hook(module, args, output)` after each `forward`. What it returns replaces the output.
+
+        With `with_kwargs` it is `hook(module, args, kwargs, output)`. With `always_call` it runs
+        even if `forward` raises. The handle's `remove()` takes the hook off again.
+        """
+        return add_hook(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> HookHandle:
+        """Call `hook(module, grad_input, grad_output)` when backward has passed through this module.
+
+        Both are tuples, with None for whatever has no gradient. A tuple that the hook returns
+        replaces `grad_input`. The handle's `remove()` takes the hook off again.
+        """
+        return add_hook(self._backward_hooks, Hook(hook), prepend)
+
+    # Registering members
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter under `name`. None keeps the name, as for a layer with no bias."""
+        self._register(self._parameters, name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that isn't learned, but follows `to()` and, if `persistent`, is saved."""
+        self._register(self._buffers, name, tensor, Tensor)
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child under `name`, as assigning it to that attribute would."""
+        self._register(self._modules, name, module, Module)
+
+    def _register(self, members: dict[str, Any], name: str, value: object, kind: type) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a {kind.__name__}'s name must be a string, got {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f"a {kind.__name__}'s name can't be empty or hold a dot, got {name!r}")
+        if name not in members and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
+        self._require_kind(name, value, kind)
+        members[name] = value
+
+    def _require_kind(self, name: str, value: object, kind: type) -> None:
+        if value is None or isinstance(value, kind):
+            return
+        got = type(value).__name__
+        if isinstance(value, type) and issubclass(value, Module):
+            got = f"the class {value.__name__}: make one with {value.__name__}(...)"
+        elif kind is Parameter and isinstance(value, Tensor):
+            got += f": wrap it in nn.Parameter(...), or keep the parameter and use {name}.data.copy_(...)"
+        raise TypeError(f"{name!r} of {type(self).__name__} must be a {kind.__name__} or None, got {got}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = vars(self)
+        if name in _REGISTRIES:
+            if name in attributes:
+                attributes[name].withdraw()
+            self._adopt(name, value)
+        elif isinstance(value, Parameter):
+            if hasattr(type(self), name):
+                raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
+            self._vacate(name, self._parameters)
+            self.register_parameter(name, value)
+        elif name in attributes.get("_parameters", ()):
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or name in attributes.get("_modules", ()):
+            self._require_kind(name, value, Module)
+            self._vacate(name, self._modules)
+            self._modules[name] = value
+        elif name in attributes.get("_buffers", ()):
+            self._register(self._buffers, name, value, Tensor)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        for members in (self._parameters, self._buffers, self._modules):
+            if name in members:
+                del members[name]
+                self._non_persistent_buffers_set.discard(name)
+                return
+        super().__delattr__(name)
+
+    def _vacate(self, name: str, new_home: dict[str, Any]) -> None:
+        # A member replaced by one of its own kind keeps its place in the order.
+        if name in vars(self) and name not in new_home:
+            delattr(self, name)
+
+    def _adopt(self, registry: str, entries: Mapping[str, Any]) -> None:
+        members: Members[Any] = Members(self)
+        members.update(entries)
+        vars(self)[registry] = members
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # After copy.copy() these would still be the original's.
+        for registry in _REGISTRIES:
+            self._adopt(registry, state[registry])
+        self._non_persistent_buffers_set = set(self._non_persistent_buffers_set)
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name.isidentifier()]
+
+    # Walking the tree
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """Yield this module and all below it, each with its dotted path. Those in `memo` are skipped."""
+        if memo is None:
+            memo = set()
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """Yield this module and all below it, parents first."""
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yield each module directly below this one, once, with its name."""
+        return _present(self._modules.items(), remove_duplicate=True)
+
+    def children(self) -> Iterator[Module]:
+        """Yield each module directly below this one, once."""
+        return (child for _, child in self.named_children())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield the parameters with their dotted paths. A tied one comes once, under its first path."""
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield each parameter once: what an optimiser takes."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Yield the buffers with their dotted paths."""
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield each buffer once."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def _named_tensors(
+        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        modules = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        entries = (
+            (_join(path, name), tensor)
+            for path, module in modules
+            for name, tensor in getattr(module, registry).items()
+        )
+        return _present(entries, remove_duplicate)
+
+    def get_submodule(self, target: str) -> Module:
+        """Return the module at a dotted path, such as `"encoder.2.norm"`."""
+        module = self
+        for name in target.split(".") if target else ():
+            child = getattr(module, name, None)
+            if not isinstance(child, Module):
+                raise AttributeError(
+                    f"there is no module at {target!r}: {type(module).__name__} has no child {name!r}, "
+                    f"only {list(module._modules)}"
+                )
+            module = child
+        return module
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module below this one, children first, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Training
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and below. Dropout and batch norm behave differently while it is on."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train() switches modes and takes True or False, got {type(mode).__name__}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Turn `training` off here and below. Gradients are still recorded: see `no_grad`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or fill it with zeros if `set_to_none` is off."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.detach_().zero_()
+
+    # Saving and loading
+
+    def state_dict(
+        self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Return the parameters and persistent buffers by dotted path.
+
+        The tensors share the model's memory, so `copy.deepcopy` the result to keep a snapshot.
+        """
+        if destination is None:
+            destination = OrderedDict()
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return destination
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy the values of `state_dict` into this module, or with `assign` take its very tensors.
+
+        A wrong shape is an error, and with `strict` so is a missing or unexpected key. The error
+        lists them all, and leaves the module as it was.
+        """
+        return load_state(self, state_dict, strict, assign)
+
+    def _own_state(self) -> Iterator[tuple[str, Tensor]]:
+        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
+            if tensor is not None and name not in self._non_persistent_buffers_set:
+                yield name, tensor
+
+    # Printing
+
+    def extra_repr(self) -> str:
+        """Return the settings that `repr` shows between the brackets."""
+        return ""
+
+    def __repr__(self) -> str:
+        children = [f"({name}): {child!r}" for name, child in self._modules.items()]
+        return describe_block(type(self).__name__, self.extra_repr(), children)
+
+    # Converting
+
+    def to(self, *args: Any, memory_format: Any = None, **kwargs: Any) -> Self:
+        """Move or cast the parameters, their gradients and the buffers, in place.
+
+        It takes `Tensor.to`'s arguments. Integer tensors keep their dtype, and each parameter stays
+        the same object, so an optimiser that holds it carries on.
+        """
+        # Trying an empty tensor first refuses bad arguments before anything has changed.
+        sample = empty(0).to(*args, **kwargs)
+        if not sample.is_floating_point():
+            raise TypeError(f"a module can only be cast to a floating-point dtype, got {sample.dtype}")
+
+        def convert(tensor: Tensor) -> Tensor:
+            tensor = tensor.to(*args, **kwargs) if tensor.is_floating_point() else tensor.to(sample.device)
+            if memory_format is not None and tensor.ndim == 4:
+                return tensor.to(memory_format=memory_format)
+            return tensor
+
+        return self._convert(convert)
+
+    def _convert(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        with no_grad():
+            for parameter in self.parameters():
+                values, grad = parameter.data, parameter.grad
+                if (converted := convert(values)) is not values:
+                    parameter.data = converted
+                    parameter.grad = None if grad is None else convert(grad)
+        buffers = {id(buffer): (buffer, convert(buffer)) for buffer in self.buffers()}  # ties survive
+        for module in self.modules():
+            for name, buffer in module._buffers.items():
+                if buffer is not None:
+                    module._buffers[name] = buffers[id(buffer)][1]
+        return self
+
+    def cpu(self) -> Self:
+        """Move to the CPU."""
+        return self.to("cpu")
+
+    def cuda(self, device: Device | int | None = None) -> Self:
+        """Move to a GPU: the current one, unless `device` names or numbers another."""
+        if isinstance(device, int):
+            device = f"cuda:{device}"
+        return self.to("cuda" if device is None else device)
+
+    def float(self) -> Self:
+        """Cast the floating-point tensors to float32."""
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        """Cast the floating-point tensors to float64."""
+        return self.to(dtypes.float64)
+
+    def half(self) -> Self:
+        """Cast the floating-point tensors to float16."""
+        return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        """Cast the floating-point tensors to bfloat16."""
+        return self.to(dtypes.bfloat16)
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _present(entries: Iterable[tuple[str, Any]], remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
+    """Skip the entries that are None, and if asked those seen before."""
+    seen: dict[int, object] = {}  # holds each member, so that its id isn't reused meanwhile
+    for name, member in entries:
+        if member is not None and id(member) not in seen:
+            if remove_duplicate:
+                seen[id(member)] = member
+            yield name, member

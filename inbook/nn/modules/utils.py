@@ -1,0 +1,30 @@
+"""Small things that several families of layers share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from inbook.core.devices import device
+
+Device: TypeAlias = device | str
+# One number for every spatial dimension, or a number for each.
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def per_dimension(sizes: Sizes, rank: int) -> tuple[int, ...]:
+    """Spell out `sizes` as a tuple."""
+    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * rank
+
+
+def describe_settings(layer: object, *names: str) -> str:
+    """Write the named attributes of `layer` as keyword arguments."""
+    return ", ".join(f"{name}={getattr(layer, name)}" for name in names)
+
+
+def describe_block(title: str, settings: str, children: list[str]) -> str:
+    """Write `title(settings)`, or an indented block if that takes more than a line."""
+    if not children and "\n" not in settings:
+        return f"{title}({settings})"
+    body = "\n".join([settings, *children] if settings else children)
+    return f"{title}(\n  " + body.replace("\n", "\n  ") + "\n)"
