@@ -88,15 +88,15 @@ class DataLoader(Generic[Sample_co]):
         elif batch_size is None:
             _reject("batch_size=None, which makes no batches", drop_last=drop_last)
 
-        self.dataset: Any = dataset
+        source: Any = dataset  # Dataset declares no __len__, since a stream has none
         if sampler is not None:
             _reject("sampler, which decides the order", shuffle=bool(shuffle))
         elif isinstance(dataset, IterableDataset):
             sampler = _Endless()
         elif shuffle:
-            sampler = RandomSampler(self.dataset, generator=generator)
+            sampler = RandomSampler(source, generator=generator)
         else:
-            sampler = SequentialSampler(self.dataset)
+            sampler = SequentialSampler(source)
         if batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         if collate_fn is None:
@@ -104,6 +104,7 @@ class DataLoader(Generic[Sample_co]):
         if isinstance(multiprocessing_context, str):
             multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
 
+        self.dataset = source
         self.batch_size = batch_size
         self.sampler = sampler
         self.batch_sampler = batch_sampler
@@ -193,7 +194,7 @@ class _Epoch:
 class _Endless:
     """The sampler of a stream, which needs no indices and ends by itself."""
 
-    def __iter__(self) -> Iterator[None]:
+    def __iter__(self) -> Iterator[Any]:
         return itertools.repeat(None)
 
 
