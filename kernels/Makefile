@@ -1,0 +1,76 @@
+# Builds one self-contained library per instruction set; inbook.backend picks one at load.
+#
+#   make                        the libraries, into the Python package
+#   make SANITIZE=1 OUT=dir     the same under AddressSanitizer and UBSan
+#   make WERROR=1               warnings are errors
+
+OUT ?= ../inbook/backend/lib
+BUILD ?= build/$(TARGET)$(if $(SANITIZE),-sanitized)
+TARGET := $(shell $(CC) -dumpmachine)
+
+ifneq (,$(findstring x86_64,$(TARGET)))
+ISAS ?= baseline avx2 avx512
+else ifneq (,$(findstring aarch64,$(TARGET))$(findstring arm64,$(TARGET)))
+ISAS ?= baseline neon
+else
+ISAS ?= baseline
+endif
+
+FLAGS_baseline = -DVECTOR_BYTES=16 -DVECTOR_REGISTERS=16
+FLAGS_neon     = -DVECTOR_BYTES=16 -DVECTOR_REGISTERS=32
+FLAGS_avx2     = -DVECTOR_BYTES=32 -DVECTOR_REGISTERS=16 -mavx2 -mfma
+FLAGS_avx512   = -DVECTOR_BYTES=64 -DVECTOR_REGISTERS=32 -mavx2 -mfma \
+                 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=512
+# For tests: AVX-512's vector width and tile shapes in AVX2 instructions (make ISAS=wide).
+FLAGS_wide     = -DVECTOR_BYTES=64 -DVECTOR_REGISTERS=32 -mavx2 -mfma -Wno-psabi
+
+# No -ffast-math: NaN, infinity and the order of sums all matter. Giving up errno and traps changes
+# no value, and lets loops with a square root or a comparison vectorise. -fopenmp-simd reads
+# "omp simd" pragmas and links no OpenMP. -fwrapv gives integers PyTorch's wrap-around.
+OPTIMISE = $(if $(SANITIZE),-O1 -g -fsanitize=address$(comma)undefined -fno-sanitize-recover=all -DEXACT_BLOCKS,-O3)
+comma = ,
+WARNINGS = -Wall -Wextra -Wshadow $(if $(WERROR),-Werror) \
+           $(if $(findstring clang,$(shell $(CC) --version)),-Wno-pass-failed)
+COMPILE := $(CC) -std=c11 $(OPTIMISE) $(WARNINGS) -I. -fPIC -pthread -fvisibility=hidden -fwrapv \
+           -ffp-contract=fast -fno-math-errno -fno-trapping-math -fopenmp-simd -MMD $(CFLAGS)
+# Unloading a library whose threads are alive would crash.
+LINK := $(CC) -shared -pthread $(OPTIMISE) $(if $(findstring linux,$(TARGET)),-Wl$(comma)-z$(comma)nodelete) $(LDFLAGS)
+
+# Files in cpu/typed are written for a type `real`, and compiled once for each type that they serve.
+TYPED = $(basename $(wildcard cpu/typed/*.c))
+INTEGER_TOO = cpu/typed/product cpu/typed/matmul cpu/typed/pooling
+OBJECTS = $(patsubst %.c,%.o,$(wildcard cpu/*.c cpu/runtime/*.c)) \
+          $(TYPED:=.f32.o) $(TYPED:=.f64.o) $(INTEGER_TOO:=.i64.o)
+
+all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/inbook.cdef
+
+# cffi reads the header, less its preprocessor lines.
+$(OUT)/inbook.cdef: inbook.h
+	@mkdir -p $(@D)
+	grep -v '^#' $< > $@
+
+define object_rule
+$(BUILD)/$(1)/%$(2).o: %.c Makefile
+	@mkdir -p $$(@D)
+	@echo "cc $(1) $$*$(2)"
+	@$(COMPILE) $(FLAGS_$(1)) $(3) -c $$< -o $$@
+endef
+
+define library_rules
+$(OUT)/libinbook_$(1).so: $(OBJECTS:%=$(BUILD)/$(1)/%)
+	@mkdir -p $$(@D)
+	@echo "link $$@"
+	@$(LINK) $$^ -o $$@.new -lm && mv $$@.new $$@
+$(call object_rule,$(1),,)
+$(call object_rule,$(1),.f32,-DREAL_F32)
+$(call object_rule,$(1),.f64,-DREAL_F64)
+$(call object_rule,$(1),.i64,-DREAL_I64)
+-include $(OBJECTS:%.o=$(BUILD)/$(1)/%.d)
+endef
+
+$(foreach isa,$(ISAS),$(eval $(call library_rules,$(isa))))
+
+clean:
+	rm -rf build $(OUT)
+
+.PHONY: all clean

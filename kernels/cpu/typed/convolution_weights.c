@@ -1,0 +1,139 @@
+// A convolution's gradient with respect to its weight. It is the forward product with the two
+// tables swapped: a row is now a tap of a channel, and the depth runs over the windows.
+#include "convolution.h"
+
+enum {
+    WINDOW_BLOCK = 192,      // windows whose gradients are packed at once
+    MOST_SHARES = 16,        // partial sums, each over its own slabs
+    PARTIAL_BYTES = 4 << 20, // that they may take together
+    TASKS_WANTED = 16,
+};
+
+typedef struct {
+    convolution conv;
+    slabs input;
+    const real *gradient;
+    real *result;
+    int64_t rows, columns; // of one group's product
+    int64_t shares, task_columns, column_blocks;
+    int64_t *input_rows, *partial_rows;
+    real *partials; // (shares, rows, outputs)
+} weight_job;
+
+static void add_depthwise(const weight_job *job, const real *buffer, const int64_t *corners, int64_t windows,
+                          const real *gradient, real *partial) {
+    int64_t channels = job->conv.outputs;
+    for (int64_t c = 0; c < channels; c += LANES)
+        for (int64_t tap = 0; tap < job->rows; tap++) {
+            const real *from = buffer + job->input_rows[tap] + c;
+            real *to = partial + tap * channels + c;
+            vector sum = splat(0);
+            for (int64_t w = 0; w < windows; w++)
+                sum += load_first(from + corners[w], channels - c) *
+                       load_first(gradient + w * channels + c, channels - c);
+            store_first(to, load_first(to, channels - c) + sum, channels - c);
+        }
+}
+
+static void add_groups(const weight_job *job, real *buffer, const int64_t *corners, int64_t windows,
+                       const real *gradient, real *partial, int64_t column) {
+    const convolution *conv = &job->conv;
+    int64_t columns = smaller(job->task_columns, job->columns - column);
+    real *panels = buffer + job->input.buffer_size;
+    for (int64_t group = 0; group < conv->groups; group++) {
+        int64_t channel = group * job->columns + column;
+        pack_panels(panels, gradient + channel, windows, columns, NULL, conv->outputs, 1);
+        multiply(&(product){.rows = job->rows,
+                            .columns = columns,
+                            .depth = windows,
+                            .left = buffer + group * (conv->inputs / conv->groups),
+                            .left_rows = job->input_rows,
+                            .left_depths = corners,
+                            .panels = panels,
+                            .out = partial + channel,
+                            .out_rows = job->partial_rows,
+                            .accumulate = true});
+    }
+}
+
+static void share_task(const void *opaque, int64_t task, void *buffer) {
+    const weight_job *job = opaque;
+    const convolution *conv = &job->conv;
+    int64_t share = task / job->column_blocks, column = task % job->column_blocks * job->task_columns;
+    real *partial = job->partials + share * job->rows * conv->outputs;
+    int64_t width =
+        job->column_blocks == 1 ? conv->outputs : smaller(job->task_columns, job->columns - column);
+    for (int64_t row = 0; row < job->rows; row++)
+        memset(partial + row * conv->outputs + column, 0, width * sizeof(real));
+    int64_t end = job->input.count * (share + 1) / job->shares;
+    for (int64_t index = job->input.count * share / job->shares; index < end; index++) {
+        slab part = load_slab(&job->input, index, buffer);
+        int64_t first = (part.image * conv->y.out + part.row) * conv->x.out;
+        for (int64_t w = 0, block = even_part(part.windows, WINDOW_BLOCK); w < part.windows; w += block) {
+            const real *gradient = job->gradient + (first + w) * conv->outputs;
+            int64_t windows = smaller(block, part.windows - w);
+            if (is_depthwise(conv))
+                add_depthwise(job, buffer, job->input.corners + w, windows, gradient, partial);
+            else
+                add_groups(job, buffer, job->input.corners + w, windows, gradient, partial, column);
+        }
+    }
+}
+
+// Adds the shares up, always in one order, and lays a vector's worth of filters out as the weight is.
+static void gather_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {
+    const weight_job *job = opaque;
+    int64_t outputs = job->conv.outputs, taps = job->conv.taps, channels = job->rows / taps;
+    int64_t first = task * LANES, lanes = smaller(LANES, outputs - first);
+    for (int64_t channel = 0; channel < channels; channel++)
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const real *from = job->partials + (tap * channels + channel) * outputs + first;
+            vector sum = splat(0);
+            for (int64_t share = 0; share < job->shares; share++)
+                sum += load_first(from + share * job->rows * outputs, lanes);
+            for (int64_t lane = 0; lane < lanes; lane++)
+                job->result[(first + lane) * job->rows + channel * taps + tap] = sum[lane];
+        }
+}
+
+// Operands: the output's gradient, input, and the weight's gradient.
+KERNEL(TYPED(convolution_weight_gradient)) {
+    weight_job job = {.conv = read_convolution(plan), .gradient = operands[0], .result = operands[2]};
+    const convolution *conv = &job.conv;
+    job.input = (slabs){.images = operands[1],
+                        .batch = conv->batch,
+                        .channels = conv->inputs,
+                        .y = input_windows(&conv->y),
+                        .x = input_windows(&conv->x)};
+    if (plan_slabs(context, &job.input)) return IB_OUT_OF_MEMORY;
+    int64_t channels = conv->inputs / conv->groups;
+    job.rows = conv->taps * channels;
+    job.columns = conv->outputs / conv->groups;
+    int64_t partial_bytes = job.rows * conv->outputs * sizeof(real);
+    job.shares = larger(1, smaller(smaller(job.input.count, MOST_SHARES), PARTIAL_BYTES / partial_bytes));
+    int64_t blocks = conv->groups > 1 ? 1 : divide_up(TASKS_WANTED, job.shares);
+    job.task_columns = blocks > 1 ? round_up(divide_up(job.columns, blocks), 2 * PANEL) : job.columns;
+    job.column_blocks = divide_up(job.columns, job.task_columns);
+
+    job.partials = scratch(context, job.shares * partial_bytes);
+    job.input_rows = scratch(context, 2 * job.rows * sizeof(int64_t));
+    if (!job.partials || !job.input_rows) return IB_OUT_OF_MEMORY;
+    job.partial_rows = job.input_rows + job.rows;
+    fill_multiples(job.partial_rows, job.rows, conv->outputs);
+    // Channels vary fastest here, so that a tile's rows share a cache line.
+    for (int64_t tap = 0; tap < conv->taps; tap++)
+        for (int64_t channel = 0; channel < channels; channel++)
+            job.input_rows[tap * channels + channel] =
+                tap / conv->x.kernel * conv->y.dilation * job.input.row_step +
+                tap % conv->x.kernel * conv->x.dilation * job.input.pixel_step + channel;
+
+    int64_t reals = job.input.buffer_size + packed_size(WINDOW_BLOCK, job.task_columns);
+    ib_status status = run_tasks(context, (tasks){.run = share_task,
+                                                  .job = &job,
+                                                  .count = job.shares * job.column_blocks,
+                                                  .workspace_bytes = reals * sizeof(real),
+                                                  .flush_denormals = true});
+    if (status) return status;
+    return run_tasks(context,
+                     (tasks){.run = gather_task, .job = &job, .count = divide_up(conv->outputs, LANES)});
+}

@@ -1,0 +1,181 @@
+// Batched matrix products, with an optional bias.
+// Operands: left (..., M, K), right (..., K, N), bias (N) or NULL, out (..., M, N) contiguous.
+// The inputs have any strides; a broadcast batch dimension has stride 0.
+#include "product.h"
+
+enum {
+    DEPTH_BLOCK = 256,
+    MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
+    MOST_COLUMNS = 256,
+    STRIP = TILE_ROWS_MULTIPLE,
+    TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
+    DOT_ROWS = 3,        // up to here, packing the right side would cost more than the product
+};
+
+typedef struct {
+    const ib_layout *left_layout, *right_layout;
+    const real *left, *right, *bias;
+    real *out;
+    int64_t batch, rows, columns, depth;
+    int64_t left_row_step, left_depth_step, right_depth_step, right_column_step;
+    int64_t task_batch, task_rows, task_columns, depth_block;
+    bool as_dot_products;
+} matmul_job;
+
+// One task's part of one matrix.
+typedef struct {
+    const real *left, *right, *bias;
+    real *out;
+    int64_t rows, columns;
+} patch;
+
+typedef struct {
+    int64_t left_rows[MOST_ROWS], left_depths[DEPTH_BLOCK], out_rows[MOST_ROWS];
+    real panels[]; // and after them, the left side's strips
+} matmul_workspace;
+
+static int64_t matrix_offset(const ib_layout *layout, int64_t matrix) {
+    int64_t offset = 0;
+    for (int d = layout->rank - 3; d >= 0; matrix /= layout->shape[d--])
+        offset += matrix % layout->shape[d] * layout->strides[d];
+    return offset;
+}
+
+// A transposed left side touches a new cache line at each step in depth, so it is copied into strips.
+static bool packs_left(const matmul_job *job) {
+    return job->left_row_step == 1 && job->left_depth_step > STRIP
+    &&job->task_columns > 2 * PANEL;
+}
+
+static void pack_strips(real *strips, const real *left, int64_t rows, int64_t depth, const matmul_job *job) {
+    for (int64_t k = 0; k < depth; k++)
+        for (int64_t row = 0; row < rows; row += STRIP) {
+            real *to = strips + row * job->depth_block + k * STRIP;
+            const real *from = left + row + k * job->left_depth_step;
+            if (rows - row >= STRIP)
+                memcpy(to, from, STRIP * sizeof(real));
+            else
+                copy_reals(to, from, rows - row);
+        }
+}
+
+static void multiply_patch(const matmul_job *job, const patch *part, matmul_workspace *space) {
+    bool packed = packs_left(job);
+    real *strips = space->panels + packed_size(job->depth_block, job->task_columns);
+    for (int64_t i = 0; i < part->rows; i++) space->left_rows[i] = packed ? i / STRIP
+    *STRIP
+    *job->depth_block + i % STRIP : i * job->left_row_step;
+    fill_multiples(space->left_depths, job->depth_block, packed ? STRIP : job->left_depth_step);
+    fill_multiples(space->out_rows, part->rows, job->columns);
+    for (int64_t k = 0; k == 0 || k < job->depth; k += job->depth_block) {
+        int64_t depth = smaller(job->depth_block, job->depth - k);
+        const real *left = part->left + k * job->left_depth_step;
+        if (packed) pack_strips(strips, left, part->rows, depth, job);
+        pack_panels(space->panels, part->right + k * job->right_depth_step, depth, part->columns, NULL,
+                    job->right_depth_step, job->right_column_step);
+        multiply(&(product){.rows = part->rows,
+                            .columns = part->columns,
+                            .depth = depth,
+                            .left = packed ? strips : left,
+                            .left_rows = space->left_rows,
+                            .left_depths = space->left_depths,
+                            .panels = space->panels,
+                            .out = part->out,
+                            .out_rows = space->out_rows,
+                            .bias = part->bias,
+                            .accumulate = k > 0});
+    }
+}
+
+static real dot(const real *a, const real *b, int64_t length) {
+    enum { CHAINS = 4, STEP = CHAINS * LANES, RUN = 64 * STEP };
+    real total = 0;
+    for (int64_t start = 0; start < length; start += RUN) {
+        vector sums[CHAINS] = {0};
+        int64_t k = start, end = smaller(start + RUN, length);
+        for (; k + STEP <= end; k += STEP)
+            for (int c = 0; c < CHAINS; c++) sums[c] += load(a + k + c * LANES) * load(b + k + c * LANES);
+        vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        for (; k < end; k += LANES) sum += load_first(a + k, end - k) * load_first(b + k, end - k);
+        real run = 0;
+        for (int lane = 0; lane < LANES; lane++) run += sum[lane];
+        total += run;
+    }
+    return total;
+}
+
+static void dot_patch(const matmul_job *job, const patch *part) {
+    for (int64_t j = 0; j < part->columns; j++)
+        for (int64_t i = 0; i < part->rows; i++)
+            part->out[i * job->columns + j] = dot(part->left + i * job->left_row_step,
+                                                  part->right + j * job->right_column_step, job->depth) +
+                                              (part->bias ? part->bias[j] : 0);
+}
+
+static void matmul_task(const void *opaque, int64_t task, void *workspace) {
+    const matmul_job *job = opaque;
+    int64_t across = divide_up(job->columns, job->task_columns), down = divide_up(job->rows, job->task_rows);
+    int64_t column = task % across * job->task_columns, row = task / across % down * job->task_rows;
+    int64_t first = task / across / down * job->task_batch;
+    for (int64_t matrix = first; matrix < smaller(first + job->task_batch, job->batch); matrix++) {
+        patch part = {.left = job->left + matrix_offset(job->left_layout, matrix) + row * job->left_row_step,
+                      .right = job->right + matrix_offset(job->right_layout, matrix) +
+                               column * job->right_column_step,
+                      .bias = job->bias ? job->bias + column : NULL,
+                      .out = job->out + (matrix * job->rows + row) * job->columns + column,
+                      .rows = smaller(job->task_rows, job->rows - row),
+                      .columns = smaller(job->task_columns, job->columns - column)};
+        if (job->as_dot_products)
+            dot_patch(job, &part);
+        else
+            multiply_patch(job, &part, workspace);
+    }
+}
+
+// How the output is cut up changes no element's order of summation, so it may follow the thread count.
+static int64_t cut_into_tasks(matmul_job *job) {
+    int64_t threads = ib_thread_count(),
+            work = job->rows * round_up(job->columns, LANES) * larger(job->depth, 8);
+    int64_t across = divide_up(job->columns, MOST_COLUMNS), down = divide_up(job->rows, MOST_ROWS);
+    int64_t wanted = smaller(divide_up(threads > 1 ? 2 * threads : 1, job->batch), work / TASK_WORK);
+    while (across * down < wanted || (wanted > 1 && across * down < 4 * threads && across * down % threads))
+        if (job->columns / across > larger(job->rows / down / 2, PANEL))
+            across++;
+        else
+            down++;
+    job->task_columns = round_up(divide_up(job->columns, across), PANEL);
+    job->task_rows = round_up(divide_up(job->rows, down), TILE_ROWS_MULTIPLE / 2);
+    job->task_batch = divide_up(TASK_WORK, work);
+    return divide_up(job->batch, job->task_batch) * divide_up(job->columns, job->task_columns) *
+           divide_up(job->rows, job->task_rows);
+}
+
+KERNEL(TYPED(matmul)) {
+    const ib_layout *left = &plan->layouts[0], *right = &plan->layouts[1];
+    int last = left->rank - 1;
+    matmul_job job = {.left_layout = left,
+                      .right_layout = right,
+                      .left = operands[0],
+                      .right = operands[1],
+                      .bias = operands[2],
+                      .out = operands[3],
+                      .rows = left->shape[last - 1],
+                      .depth = left->shape[last],
+                      .columns = right->shape[last],
+                      .left_row_step = left->strides[last - 1],
+                      .left_depth_step = left->strides[last],
+                      .right_depth_step = right->strides[last - 1],
+                      .right_column_step = right->strides[last]};
+    job.batch = element_count(&plan->layouts[3]) / (job.rows * job.columns);
+    job.depth_block = even_part(job.depth, DEPTH_BLOCK);
+    job.as_dot_products = job.left_depth_step == 1 && job.right_depth_step == 1 && job.depth >= 4 * LANES &&
+                          (job.rows <= DOT_ROWS || job.columns == 1);
+    int64_t count = cut_into_tasks(&job);
+    int64_t reals =
+        packed_size(job.depth_block, job.task_columns) + job.depth_block * round_up(job.task_rows, STRIP);
+    return run_tasks(context, (tasks){.run = matmul_task,
+                                      .job = &job,
+                                      .count = count,
+                                      .workspace_bytes = sizeof(matmul_workspace) + reals * sizeof(real),
+                                      .flush_denormals = true});
+}

@@ -1,0 +1,154 @@
+// Max and average pooling, with the channels across the vectors' lanes.
+// Layouts: input (N, C, H, W) and out (N, C, H', W'), both channels-last in memory.
+// Attributes: kernel, stride, padding and dilation, each for y and then x; whether an average counts
+// the padding; a divisor to use instead, or 0. A kernel of 0 asks for adaptive windows.
+#include "real.h"
+
+typedef struct {
+    int64_t input, out, kernel, stride, padding, dilation;
+} pool_axis;
+
+// The positions first, first + step, ... below end. `padded` is its length with the padding.
+typedef struct {
+    int64_t first, end, step, padded;
+} window_side;
+
+typedef struct pool_job pool_job;
+typedef struct {
+    window_side y, x;
+    int64_t image, out; // offsets: of the image on the input's side, and of the output pixel
+} window;
+
+struct pool_job {
+    pool_axis y, x;
+    int64_t batch, channels, counts_padding, divisor;
+    real *input, *out; // or their gradients
+    lane_integer *positions;
+    int64_t rows_per_task;
+};
+
+INLINE window_side side_at(const pool_axis *axis, int64_t place) {
+    if (!axis->kernel) {
+        int64_t first = place * axis->input / axis->out,
+                end = divide_up((place + 1) * axis->input, axis->out);
+        return (window_side){first, end, 1, end - first};
+    }
+    int64_t first = place * axis->stride - axis->padding,
+            end = first + (axis->kernel - 1) * axis->dilation + 1;
+    int64_t padded = smaller(end, axis->input + axis->padding) - first; // ceil_mode's overhang never counts
+    if (first < 0) first += round_up(-first, axis->dilation);
+    return (window_side){first, smaller(end, axis->input), axis->dilation, padded};
+}
+
+#define FOR_POSITIONS(job, w)                                                                                \
+    for (int64_t y = (w)->y.first; y < (w)->y.end; y += (w)->y.step)                                         \
+        for (int64_t position = y * (job)->x.input + (w)->x.first;                                           \
+             position < y * (job)->x.input + (w)->x.end; position += (w)->x.step)
+
+INLINE real *pixel(const pool_job *job, const window *w, int64_t position, int64_t channel) {
+    return job->input + w->image + position * job->channels + channel;
+}
+
+INLINE void take_maximum(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
+    vector best = splat(_Generic((real)0, int64_t: INT64_MIN, default: -INFINITY));
+    mask where = (mask){0} + (lane_integer)(w->y.first * job->x.input + w->x.first);
+    FOR_POSITIONS (job, w) {
+        vector value = load_first(pixel(job, w, position, c), lanes);
+        mask wins = (mask)(value > best) | is_nan(value);
+        best = choose(wins, value, best);
+        where = (wins & (lane_integer)position) | (~wins & where);
+    }
+    store_first(job->out + w->out + c, best, lanes);
+    store_first(job->positions + w->out + c, (vector)where, lanes);
+}
+
+INLINE void spread_to_maximum(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
+    vector gradient = load_first(job->out + w->out + c, lanes);
+    mask where = (mask)load_first(job->positions + w->out + c, lanes);
+    FOR_POSITIONS (job, w) {
+        real *to = pixel(job, w, position, c);
+        vector share = choose((mask)(where == (lane_integer)position), gradient, splat(0));
+        store_first(to, load_first(to, lanes) + share, lanes);
+    }
+}
+
+INLINE real divisor_of(const pool_job *job, const window *w) {
+    if (job->divisor) return (real)job->divisor;
+    return (real)(job->counts_padding ? w->y.padded * w->x.padded
+                                      : (w->y.end - w->y.first) * (w->x.end - w->x.first));
+}
+
+INLINE void take_average(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
+    vector total = splat(0);
+    for (window row = *w; row.y.first < w->y.end;
+         row.y.first++) { // by rows, so that a large window stays accurate
+        vector sum = splat(0);
+        row.y.end = row.y.first + 1;
+        FOR_POSITIONS (job, &row) sum += load_first(pixel(job, w, position, c), lanes);
+        total += sum;
+    }
+    store_first(job->out + w->out + c, total / divisor_of(job, w), lanes);
+}
+
+INLINE void spread_evenly(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
+    vector share = load_first(job->out + w->out + c, lanes) / divisor_of(job, w);
+    FOR_POSITIONS (job, w) {
+        real *to = pixel(job, w, position, c);
+        store_first(to, load_first(to, lanes) + share, lanes);
+    }
+}
+
+typedef void window_action(const pool_job *job, const window *w, int64_t channel, int64_t lanes);
+
+// Rows are counted through the whole batch. Windows overlap, so a task that spreads has whole images.
+INLINE void visit_rows(const pool_job *shared, int64_t task, window_action *act, bool spreads) {
+    const pool_job job = *shared; // a private copy, which the stores below can't be thought to change
+    int64_t image_size = job.y.input * job.x.input * job.channels;
+    int64_t end = smaller((task + 1) * job.rows_per_task, job.batch * job.y.out);
+    for (int64_t row = task * job.rows_per_task; row < end; row++) {
+        window w = {.y = side_at(&job.y, row % job.y.out), .image = row / job.y.out * image_size};
+        if (spreads && row % job.y.out == 0) memset(job.input + w.image, 0, image_size * sizeof(real));
+        for (int64_t column = 0, c; column < job.x.out; column++) {
+            w.x = side_at(&job.x, column);
+            w.out = (row * job.x.out + column) * job.channels;
+            for (c = 0; c + LANES <= job.channels; c += LANES) act(&job, &w, c, LANES);
+            if (c < job.channels) act(&job, &w, c, job.channels - c);
+        }
+    }
+}
+
+static ib_status pool(ib_context *context, const ib_plan *plan, tasks work, bool spreads, void *input,
+                      void *out, void *positions) {
+    const int64_t *large = plan->layouts[0].shape, *small = plan->layouts[1].shape, *given = plan->attributes;
+    pool_job job = {.y = {large[2], small[2], given[0], given[2], given[4], given[6]},
+                    .x = {large[3], small[3], given[1], given[3], given[5], given[7]},
+                    .batch = large[0],
+                    .channels = large[1],
+                    .counts_padding = given[8],
+                    .divisor = given[9],
+                    .input = input,
+                    .out = out,
+                    .positions = positions};
+    job.rows_per_task = divide_up(TASK_ELEMENTS * job.y.out, job.y.input * job.x.input * job.channels);
+    if (spreads) job.rows_per_task = round_up(job.rows_per_task, job.y.out);
+    work.job = &job;
+    work.count = divide_up(job.batch * job.y.out, job.rows_per_task);
+    return run_tasks(context, work);
+}
+
+#define POOLING(name, act, spreads, input, out, positions)                                                   \
+    static void name##_task(const void *job, int64_t task, MAYBE_UNUSED void *workspace) {                   \
+        visit_rows(job, task, act, spreads);                                                                 \
+    }                                                                                                        \
+    KERNEL(TYPED(name)) {                                                                                    \
+        return pool(context, plan, (tasks){.run = name##_task}, spreads, input, out, positions);             \
+    }
+
+// Operands: input, out, and the position of each maximum within its image.
+POOLING(max_pool, take_maximum, false, operands[0], operands[1], operands[2])
+// Operands: the output's gradient, those positions, and the input's gradient.
+POOLING(max_pool_gradient, spread_to_maximum, true, operands[2], operands[0], operands[1])
+// Operands: input, out.
+POOLING(avg_pool, take_average, false, operands[0], operands[1], NULL)
+// Operands: the output's gradient, and the input's.
+POOLING(avg_pool_gradient, spread_evenly, true, operands[1], operands[0], NULL)

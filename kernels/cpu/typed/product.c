@@ -1,0 +1,137 @@
+#include "product.h"
+
+#include "cpu/transpose.h"
+
+enum {
+    WIDEST = PANEL / LANES + 1, // vectors; a last lone vector joins the panel before it
+    TALLEST = 8,
+    DEPTH_BLOCK = 384, // so that a panel's block stays in the first-level cache
+    ROW_BLOCK = 4 * TILE_ROWS_MULTIPLE,
+};
+
+INLINE int panel_vectors(int64_t columns_left) {
+    int64_t vectors = divide_up(columns_left, LANES);
+    return (int)(vectors <= WIDEST ? vectors : PANEL / LANES);
+}
+
+// As many rows as the registers hold, beside one row of the panel and one broadcast value.
+INLINE int tile_height(int vectors) {
+    int fit = (VECTOR_REGISTERS - vectors - 1) / vectors;
+    return fit >= 8 ? 8 : fit >= 6 ? 6 : 4;
+}
+
+// One panel's share of a block of the product.
+typedef struct {
+    const product *whole;
+    int64_t first_row, end_row, column, depth;
+    const int64_t *left_depths;
+    const real *panel;
+    bool accumulate;
+} strip;
+
+// The register tile. With constant sizes the loops unroll, and `sums` never touches memory.
+INLINE void multiply_tile(const strip *s, int64_t row, const int height, const int vectors) {
+    const product *p = s->whole;
+    const real *left[TALLEST], *panel = s->panel;
+    vector sums[TALLEST][WIDEST];
+    UNROLLED
+    for (int r = 0; r < height; r++) {
+        left[r] = p->left + p->left_rows[smaller(row + r, s->end_row - 1)];
+        UNROLLED
+        for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
+    }
+#pragma GCC unroll 2
+    for (const int64_t *k = s->left_depths, *end = k + s->depth; k < end; k++, panel += vectors * LANES) {
+        UNROLLED
+        for (int r = 0; r < height; r++) {
+            UNROLLED
+            for (int v = 0; v < vectors; v++) sums[r][v] += left[r][*k] * load(panel + v * LANES);
+        }
+    }
+    int64_t last_lanes = p->columns - s->column - (vectors - 1) * LANES, rows = s->end_row - row;
+    const real *bias = p->bias ? p->bias + s->column : NULL;
+    real *out = p->out + s->column;
+    const int64_t *out_rows = p->out_rows + row;
+    bool accumulate = s->accumulate;
+    UNROLLED
+    for (int r = 0; r < height; r++) {
+        if (r >= rows) break;
+        real *to = out + out_rows[r];
+        const real *start = accumulate ? to : bias;
+        UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            int64_t lanes = v < vectors - 1 ? LANES : last_lanes;
+            if (start) sums[r][v] += load_first(start + v * LANES, lanes);
+            store_first(to + v * LANES, sums[r][v], lanes);
+        }
+    }
+}
+
+#define STRIP(vectors)                                                                                       \
+    __attribute__((noinline)) static void multiply_strip_##vectors(const strip *s) {                         \
+        for (int64_t row = s->first_row; row < s->end_row; row += tile_height(vectors))                      \
+            multiply_tile(s, row, tile_height(vectors), vectors);                                            \
+    }
+
+STRIP(1)
+STRIP(2)
+STRIP(3)
+#if VECTOR_REGISTERS == 32
+STRIP(4)
+STRIP(5)
+#endif
+
+static void (*const strip_of_width[])(const strip *) = {
+    NULL,
+    multiply_strip_1,
+    multiply_strip_2,
+    multiply_strip_3,
+#if VECTOR_REGISTERS == 32
+    multiply_strip_4,
+    multiply_strip_5,
+#endif
+};
+
+void multiply(const product *p) {
+    int64_t depth_block = even_part(p->depth, DEPTH_BLOCK);
+    // An empty depth still takes one pass, which writes the bias or zeros.
+    for (int64_t k = 0; k == 0 || k < p->depth; k += depth_block)
+        for (int64_t row = 0; row < p->rows; row += ROW_BLOCK)
+            for (int64_t column = 0; column < p->columns;) {
+                int vectors = panel_vectors(p->columns - column);
+                strip_of_width[vectors](&(strip){.whole = p,
+                                                 .first_row = row,
+                                                 .end_row = smaller(row + ROW_BLOCK, p->rows),
+                                                 .column = column,
+                                                 .depth = smaller(depth_block, p->depth - k),
+                                                 .left_depths = p->left_depths + k,
+                                                 .panel = p->panels + column * p->depth + k * vectors * LANES,
+                                                 .accumulate = p->accumulate || k > 0});
+                column += vectors * LANES;
+            }
+}
+
+void pack_panels(real *panels, const real *right, int64_t depth, int64_t columns, const int64_t *depths,
+                 int64_t depth_step, int64_t column_step) {
+    for (int64_t column = 0, width; column < columns; column += width) {
+        width = panel_vectors(columns - column) * LANES;
+        int64_t used = smaller(width, columns - column);
+        real *panel = panels + column * depth;
+        const real *from = right + column * column_step;
+        if (used < width)
+            for (int64_t k = 1; k <= depth; k++) store(panel + k * width - LANES, splat(0));
+        if (!depths && depth_step == 1 && column_step != 1) {
+            transpose(panel, width, from, column_step, used, depth, sizeof(real));
+            continue;
+        }
+        for (int64_t k = 0; k < depth; k++, panel += width) {
+            const real *row = from + (depths ? depths[k] : k * depth_step);
+            if (column_step != 1)
+                for (int64_t j = 0; j < used; j++) panel[j] = row[j * column_step];
+            else if (used == PANEL)
+                memcpy(panel, row, PANEL * sizeof(real));
+            else
+                for (int64_t j = 0; j < used; j += LANES) store(panel + j, load_first(row + j, used - j));
+        }
+    }
+}

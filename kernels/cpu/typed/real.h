@@ -1,0 +1,86 @@
+// The element type `real` of the files in this folder, and vectors of it.
+#pragma once
+#include "cpu/kernel.h"
+#include "shared/scalar_math.h"
+
+#if defined(REAL_F32)
+typedef float real;
+typedef int32_t lane_integer;
+#define TYPED(name) name##_float32
+#elif defined(REAL_F64)
+typedef double real;
+typedef int64_t lane_integer;
+#define TYPED(name) name##_float64
+#else
+typedef int64_t real;
+typedef int64_t lane_integer;
+#define TYPED(name) name##_int64
+#endif
+
+enum { LANES = VECTOR_BYTES / sizeof(real) };
+
+typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+// What comparing two vectors gives: all ones or all zeros in each lane.
+typedef lane_integer mask __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+
+INLINE vector load(const void *from) { return *(const vector *)from; }
+INLINE void store(void *to, vector value) { *(vector *)to = value; }
+INLINE vector splat(real value) { return value - (vector){0}; }
+INLINE mask differ(vector a, vector b) { return (mask)(a != b); }
+INLINE mask is_nan(vector value) { return differ(value, value); }
+INLINE vector choose(mask where, vector yes, vector no) {
+    return (vector)((where & (mask)yes) | (~where & (mask)no));
+}
+
+#if defined(REAL_F32) && defined(__AVX2__) && (VECTOR_BYTES == 32 || defined(__AVX512F__))
+#include <immintrin.h>
+#if VECTOR_BYTES == 64
+#define LOAD_SOME(from, count) _mm512_maskz_loadu_ps((__mmask16)((1u << (count)) - 1), from)
+#define STORE_SOME(to, value, count) _mm512_mask_storeu_ps(to, (__mmask16)((1u << (count)) - 1), value)
+#else
+#define LOAD_SOME(from, count)                                                                               \
+    _mm256_maskload_ps(from, (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)(count)))
+#endif
+#endif
+
+// These touch only the first `count` lanes' memory, so they are safe at the end of an array.
+INLINE vector load_first(const void *from, int64_t count) {
+    if (count >= LANES) return load(from);
+#ifdef LOAD_SOME
+    return LOAD_SOME(from, count);
+#else
+    vector value = {0};
+    memcpy(&value, from, count * sizeof(real));
+    return value;
+#endif
+}
+
+INLINE void store_first(void *to, vector value, int64_t count) {
+    if (count >= LANES) {
+        store(to, value);
+        return;
+    }
+#ifdef STORE_SOME
+    STORE_SOME(to, value, count);
+#else
+    // In pieces of fixed sizes: AVX2's masked store is very slow on AMD processors.
+    const char *from = (const char *)&value;
+    UNROLLED
+    for (int64_t piece = LANES / 2; piece; piece /= 2)
+        if (count & piece) {
+            memcpy(to, from, piece * sizeof(real));
+            to = (real *)to + piece;
+            from += piece * sizeof(real);
+        }
+#endif
+}
+
+// For the short rows of a channels-last image, where a call to memcpy would cost more than the copy.
+INLINE void copy_reals(real *to, const real *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES)
+        store_first(to + i, load_first(from + i, count - i), count - i);
+}
+
+INLINE void fill_multiples(int64_t *table, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count; i++) table[i] = i * step;
+}
