@@ -15,7 +15,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.ops.creation import eye
 
 if TYPE_CHECKING:
-    from inbook import Generator
+    from inbook.ops.generator import Generator
 
 __all__ = [
     "calculate_gain",

@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from inbook._tensor import Tensor
+from inbook.autograd import Function
 from inbook.core.errors import explained
 from inbook.core.hooks import HookHandle
-
-from inbook.autograd import Function
 from inbook.core.state import current
 
 if TYPE_CHECKING:

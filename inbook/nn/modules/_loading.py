@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
-
 from inbook.nn.parameter import Parameter
 
 if TYPE_CHECKING:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import ClassVar
 
 from inbook._tensor import Tensor
-from inbook.core.errors import explained, require_tensor
-from inbook.ops.creation import ones, zeros
-
 from inbook.core import dtypes
+from inbook.core.errors import explained, require_tensor
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device, describe_settings
 from inbook.nn.parameter import Parameter
+from inbook.ops.creation import ones, zeros
 
 __all__ = ["BatchNorm1d", "BatchNorm2d"]
 

@@ -9,7 +9,6 @@ from itertools import groupby, islice
 from typing import Any, Self, SupportsIndex, TypeAlias, overload
 
 from inbook._tensor import Tensor
-
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import describe_block
 from inbook.nn.parameter import Parameter

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from inbook._tensor import Tensor
-
 from inbook.nn import functional as F
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import describe_settings

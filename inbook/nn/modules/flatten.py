@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from inbook._tensor import Tensor
 from inbook.core.errors import require_tensor
-
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import describe_settings
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from inbook._tensor import Tensor
-from inbook.ops.creation import empty
-
 from inbook.core import dtypes
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device, describe_settings
 from inbook.nn.parameter import Parameter
+from inbook.ops.creation import empty
 
 __all__ = ["Identity", "Linear"]
 

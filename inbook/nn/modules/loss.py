@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 
 from inbook._tensor import Tensor
-
 from inbook.nn import functional as F
 from inbook.nn.modules.module import Module
 

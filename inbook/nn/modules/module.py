@@ -9,17 +9,16 @@ from weakref import ref
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
+from inbook.core import dtypes
 from inbook.core.errors import explained
 from inbook.core.hooks import HookHandle
-from inbook.ops.creation import empty
-
-from inbook.core import dtypes
 from inbook.core.state import current
 from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
 from inbook.nn.modules._loading import IncompatibleKeys, load_state
 from inbook.nn.modules._members import Members
 from inbook.nn.modules.utils import Device, describe_block
 from inbook.nn.parameter import Parameter
+from inbook.ops.creation import empty
 
 __all__ = ["Module"]
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from inbook._tensor import Tensor
-
 from inbook.nn import functional as F
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Sizes, describe_settings, per_dimension

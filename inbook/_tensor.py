@@ -1,0 +1,521 @@
+"""`Tensor`: the free functions of inbook.ops and inbook.autograd, bound as methods and operators."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar, Unpack
+
+import numpy as np
+
+from inbook import _printing
+from inbook.autograd import attributes
+from inbook.core import devices, dtypes
+from inbook.core.layout import Size
+from inbook.core.tensor_base import TensorBase, edge_of
+from inbook.ops import (
+    activations,
+    arithmetic,
+    comparison,
+    copying,
+    creation,
+    exchange,
+    from_data,
+    in_place,
+    indexing,
+    reductions,
+    sampling,
+    subscripts,
+    views,
+)
+from inbook.ops import matmul as products
+from inbook.ops.creation import Options
+from inbook.ops.elementwise import in_place as in_place_form
+
+T = TypeVar("T", bound="Tensor")
+_Operator = Callable[["Tensor", Any], "Tensor"]
+_OPERANDS = (TensorBase, float, int, np.number, np.bool_)
+
+
+def _operator(function: Callable[..., Tensor], reflected: bool = False) -> _Operator:
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            if isinstance(other, np.ndarray):
+                other = from_data.as_tensor(other)
+            elif function in (comparison.eq, comparison.ne) or not isinstance(
+                other, list | tuple | str | None
+            ):
+                return NotImplemented  # the other side may know how; the built-in types get our own error
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return copying.cast(self, dtype)
+
+    method.__doc__ = f"Return this tensor as {dtype.name}."
+    return method
+
+
+class Tensor(TensorBase):
+    """An array of numbers that can remember how it was computed. Make one with `inbook.tensor`."""
+
+    __slots__ = ()
+    __module__ = "inbook"
+    __array_priority__ = 1000  # so that `ndarray * tensor` comes to __rmul__
+
+    def __new__(cls, *data_or_sizes: Any) -> Self:
+        """`Tensor([1, 2])` holds that data, and `Tensor(2, 3)` has that shape; both are floating-point."""
+        return sized_or_holding(data_or_sizes, dtypes.get_default_dtype()).as_subclass(cls)
+
+    def as_subclass(self, cls: type[T]) -> T:
+        """Return a tensor of another class, with this one's memory and no history."""
+        alias = object.__new__(cls)
+        alias._array, alias._origin, alias._edge, alias._base = self._array, self._origin, None, None
+        return alias
+
+    # What it is
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return self._array.layout.size
+
+    @property
+    def ndim(self) -> builtins.int:
+        """The number of dimensions."""
+        return self._array.layout.ndim
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
+        return self._array.layout.dtype
+
+    @property
+    def device(self) -> devices.device:
+        """Where the elements are."""
+        return devices.CPU
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        """Whether the elements are on a GPU."""
+        return self.device.type == "cuda"
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """Return the shape, or the size of one dimension."""
+        return self.shape if dim is None else self.shape[views.dim_of("size", self, dim)]
+
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        """Return how many elements apart neighbours are in memory, for each dimension or for one."""
+        strides = self._array.layout.reported.strides
+        return strides if dim is None else strides[views.dim_of("stride", self, dim)]
+
+    def dim(self) -> builtins.int:
+        """Return the number of dimensions."""
+        return self._array.layout.ndim
+
+    def numel(self) -> builtins.int:
+        """Return the number of elements."""
+        return self._array.layout.numel
+
+    def element_size(self) -> builtins.int:
+        """Return the bytes in one element."""
+        return self.dtype.itemsize
+
+    def data_ptr(self) -> builtins.int:
+        """Return the address of the first element."""
+        self._array.reveal()
+        return self._array.address
+
+    def is_floating_point(self) -> builtins.bool:
+        """Return whether the dtype is a floating-point one."""
+        return self.dtype.is_floating_point
+
+    nelement = numel
+    is_contiguous = copying.is_contiguous
+
+    # Autograd
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether backward computes a gradient for this tensor."""
+        return edge_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        attributes.requires_grad_(self, value)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether this tensor has no history."""
+        return attributes.grad_fn(self) is None
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory with no history. Backward does not notice writes through it."""
+        return copying.unwatched(self)
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        attributes.set_data(self, data)
+
+    @property
+    def _version(self) -> builtins.int:
+        return self._array.storage.version
+
+    grad = property(attributes.get_grad, attributes.set_grad, lambda self: attributes.set_grad(self, None))
+    grad_fn = property(attributes.grad_fn)
+    backward = attributes.backward_from
+    requires_grad_ = attributes.requires_grad_
+    register_hook = attributes.register_hook
+    retain_grad = attributes.retain_grad
+    detach = copying.detach
+    detach_ = attributes.detach_
+    _follow_base = in_place.follow_base
+
+    # Conversions and new tensors
+
+    to = copying.to
+    clone = copying.clone
+    contiguous = copying.make_contiguous
+    item = exchange.item
+    tolist = exchange.tolist
+    numpy = exchange.to_numpy
+    bool = _converter(dtypes.bool)
+    byte = _converter(dtypes.uint8)
+    short = _converter(dtypes.int16)
+    int = _converter(dtypes.int32)
+    long = _converter(dtypes.int64)
+    half = _converter(dtypes.float16)
+    bfloat16 = _converter(dtypes.bfloat16)
+    float = _converter(dtypes.float32)
+    double = _converter(dtypes.float64)
+
+    def cpu(self) -> Tensor:
+        """Return this tensor on the CPU."""
+        return self.to("cpu")
+
+    def cuda(self, device: Any = "cuda", non_blocking: builtins.bool = False) -> Tensor:
+        """Return this tensor on a GPU."""
+        return self.to(device or "cuda", non_blocking=non_blocking)
+
+    def type_as(self, other: Tensor) -> Tensor:
+        """Return this tensor with the dtype of another."""
+        return self.to(other)
+
+    def _like_this(self, options: Options) -> Options:
+        return {**options, "dtype": options.get("dtype") or self.dtype}
+
+    def new_zeros(self, *size: Any, **options: Unpack[Options]) -> Tensor:
+        """Return zeros of this tensor's dtype."""
+        return creation.zeros(*size, **self._like_this(options))
+
+    def new_ones(self, *size: Any, **options: Unpack[Options]) -> Tensor:
+        """Return ones of this tensor's dtype."""
+        return creation.ones(*size, **self._like_this(options))
+
+    def new_full(self, size: Any, fill_value: Any, **options: Unpack[Options]) -> Tensor:
+        """Return a tensor of this one's dtype, with one value throughout."""
+        return creation.full(size, fill_value, **self._like_this(options))
+
+    def new_tensor(self, data: Any, **options: Unpack[Options]) -> Tensor:
+        """Return a copy of `data` in this tensor's dtype."""
+        return from_data.tensor(data, **self._like_this(options))
+
+    # Views
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions reversed."""
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+        return self.transpose(-2, -1)
+
+    def view_as(self, other: Tensor) -> Tensor:
+        """`view`, to the shape of another tensor."""
+        return self.view(views.shape_of("view_as", other))
+
+    def reshape_as(self, other: Tensor) -> Tensor:
+        """`reshape`, to the shape of another tensor."""
+        return self.reshape(views.shape_of("reshape_as", other))
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        """`expand`, to the shape of another tensor."""
+        return self.expand(views.shape_of("expand_as", other))
+
+    broadcast_to = views.broadcast_to
+    chunk = views.chunk
+    expand = views.expand
+    flatten = views.flatten
+    movedim = views.movedim
+    narrow = views.narrow
+    permute = views.permute
+    repeat = views.repeat
+    reshape = views.reshape
+    split = views.split
+    squeeze = views.squeeze
+    t = views.t
+    transpose = views.transpose
+    unbind = views.unbind
+    unflatten = views.unflatten
+    unsqueeze = views.unsqueeze
+    view = views.view
+
+    # Indexing
+
+    gather = indexing.gather
+    index_add = indexing.index_add
+    index_add_ = indexing.index_add_
+    index_select = indexing.index_select
+    nonzero = indexing.nonzero
+    scatter = indexing.scatter
+    scatter_ = indexing.scatter_
+    scatter_add = indexing.scatter_add
+    scatter_add_ = indexing.scatter_add_
+    index_put_ = subscripts.index_put_
+
+    # Maths
+
+    abs = arithmetic.abs
+    add = arithmetic.add
+    ceil = arithmetic.ceil
+    cos = arithmetic.cos
+    div = arithmetic.div
+    erf = arithmetic.erf
+    exp = arithmetic.exp
+    expm1 = arithmetic.expm1
+    floor = arithmetic.floor
+    floor_divide = arithmetic.floor_divide
+    fmod = arithmetic.fmod
+    lerp = arithmetic.lerp
+    log = arithmetic.log
+    log1p = arithmetic.log1p
+    mul = arithmetic.mul
+    neg = arithmetic.neg
+    pow = arithmetic.pow
+    reciprocal = arithmetic.reciprocal
+    remainder = arithmetic.remainder
+    round = arithmetic.round
+    rsqrt = arithmetic.rsqrt
+    sign = arithmetic.sign
+    sin = arithmetic.sin
+    sqrt = arithmetic.sqrt
+    square = arithmetic.square
+    sub = arithmetic.sub
+    trunc = arithmetic.trunc
+    log_softmax = activations.log_softmax
+    relu = activations.relu
+    sigmoid = activations.sigmoid
+    softmax = activations.softmax
+    tanh = activations.tanh
+    allclose = comparison.allclose
+    bitwise_and = comparison.bitwise_and
+    bitwise_not = comparison.bitwise_not
+    bitwise_or = comparison.bitwise_or
+    bitwise_xor = comparison.bitwise_xor
+    clamp = comparison.clamp
+    eq = comparison.eq
+    equal = comparison.equal
+    ge = comparison.ge
+    gt = comparison.gt
+    isclose = comparison.isclose
+    isfinite = comparison.isfinite
+    isinf = comparison.isinf
+    isnan = comparison.isnan
+    le = comparison.le
+    logical_and = comparison.logical_and
+    logical_not = comparison.logical_not
+    logical_or = comparison.logical_or
+    logical_xor = comparison.logical_xor
+    lt = comparison.lt
+    masked_fill = comparison.masked_fill
+    maximum = comparison.maximum
+    minimum = comparison.minimum
+    ne = comparison.ne
+    bmm = products.bmm
+    dot = products.dot
+    matmul = products.matmul
+    mm = products.mm
+    mv = products.mv
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    max = reductions.max
+    mean = reductions.mean
+    min = reductions.min
+    prod = reductions.prod
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
+    bernoulli = sampling.bernoulli
+
+    def where(self, condition: Tensor, other: Tensor | builtins.float) -> Tensor:
+        """Return this tensor where the condition holds, and `other` elsewhere."""
+        return comparison.where(condition, self, other)
+
+    # In place
+
+    add_ = arithmetic.add_
+    addcdiv_ = arithmetic.addcdiv_
+    addcmul_ = arithmetic.addcmul_
+    div_ = arithmetic.div_
+    lerp_ = arithmetic.lerp_
+    sub_ = arithmetic.sub_
+    clamp_ = comparison.clamp_
+    masked_fill_ = comparison.masked_fill_
+    copy_ = in_place.copy_
+    fill_ = in_place.fill_
+    zero_ = in_place.zero_
+    bernoulli_ = sampling.bernoulli_
+    normal_ = sampling.normal_
+    random_ = sampling.random_
+    uniform_ = sampling.uniform_
+    mul_ = in_place_form(arithmetic.mul)
+    relu_ = in_place_form(activations.relu)
+
+    # Python's protocols
+
+    __add__ = _operator(arithmetic.add)
+    __radd__ = _operator(arithmetic.add, reflected=True)
+    __iadd__ = _operator(arithmetic.add_)
+    __sub__ = _operator(arithmetic.sub)
+    __rsub__ = _operator(arithmetic.sub, reflected=True)
+    __isub__ = _operator(arithmetic.sub_)
+    __mul__ = _operator(arithmetic.mul)
+    __rmul__ = _operator(arithmetic.mul, reflected=True)
+    __imul__ = _operator(mul_)
+    __truediv__ = _operator(arithmetic.div)
+    __rtruediv__ = _operator(arithmetic.div, reflected=True)
+    __itruediv__ = _operator(arithmetic.div_)
+    __floordiv__ = _operator(arithmetic.floor_divide)
+    __rfloordiv__ = _operator(arithmetic.floor_divide, reflected=True)
+    __ifloordiv__ = _operator(in_place_form(arithmetic.floor_divide))
+    __mod__ = _operator(arithmetic.remainder)
+    __rmod__ = _operator(arithmetic.remainder, reflected=True)
+    __imod__ = _operator(in_place_form(arithmetic.remainder))
+    __pow__ = _operator(arithmetic.pow)
+    __rpow__ = _operator(arithmetic.pow, reflected=True)
+    __ipow__ = _operator(arithmetic.pow_)
+    __and__ = _operator(comparison.bitwise_and)
+    __rand__ = _operator(comparison.bitwise_and, reflected=True)
+    __iand__ = _operator(in_place_form(comparison.bitwise_and))
+    __or__ = _operator(comparison.bitwise_or)
+    __ror__ = _operator(comparison.bitwise_or, reflected=True)
+    __ior__ = _operator(in_place_form(comparison.bitwise_or))
+    __xor__ = _operator(comparison.bitwise_xor)
+    __rxor__ = _operator(comparison.bitwise_xor, reflected=True)
+    __ixor__ = _operator(in_place_form(comparison.bitwise_xor))
+    __matmul__ = _operator(products.matmul)
+    __rmatmul__ = _operator(products.matmul, reflected=True)
+    __eq__ = _operator(comparison.eq)  # type: ignore[assignment]
+    __ne__ = _operator(comparison.ne)  # type: ignore[assignment]
+    __lt__ = _operator(comparison.lt)
+    __le__ = _operator(comparison.le)
+    __gt__ = _operator(comparison.gt)
+    __ge__ = _operator(comparison.ge)
+    __neg__ = arithmetic.neg
+    __abs__ = arithmetic.abs
+    __invert__ = comparison.bitwise_not
+    __getitem__ = subscripts.getitem
+    __setitem__ = subscripts.setitem
+    __hash__ = object.__hash__
+    __repr__ = _printing.format_tensor
+    __dlpack__ = exchange.to_dlpack
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __len__(self) -> builtins.int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return builtins.bool(comparison.eq(self, element).any())
+
+    def __bool__(self) -> builtins.bool:
+        if self.numel() != 1:
+            raise RuntimeError(
+                f"the truth of a tensor of shape {tuple(self.shape)} is ambiguous; use .any() or .all()"
+            )
+        return builtins.bool(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.numel() != 1 or self.is_floating_point():
+            raise TypeError("only an integer tensor with one element can be used as an integer")
+        return builtins.int(self.item())
+
+    def __format__(self, specification: str) -> str:
+        """Format a 0-d tensor as its number."""
+        return (
+            format(self.item(), specification) if self.ndim == 0 else object.__format__(self, specification)
+        )
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
+        """Let NumPy read this tensor."""
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return 1, 0  # DLPack's code for the CPU
+
+    def _user_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_grad", "_leaf")}
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
+        if not self.is_leaf:
+            raise RuntimeError(
+                "only leaves support deepcopy, and this tensor has a history; use .detach().clone()"
+            )
+        twin = memo[id(self)] = (
+            self.detach().clone().as_subclass(type(self)).requires_grad_(self.requires_grad)
+        )
+        vars(twin).update(copy.deepcopy(self._user_attributes(), memo))
+        if self._grad is not None:
+            twin._grad = self._grad.detach().clone()
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = exchange.shared_ndarray(self.detach().clone()._array)
+        return (
+            _unpickled,
+            (type(self), values, self.dtype, self.requires_grad),
+            self._user_attributes() or None,
+        )
+
+
+def _unpickled(cls: type[T], values: np.ndarray, dtype: dtypes.dtype, requires_grad: bool) -> T:
+    return exchange.from_stored_bits(values, dtype).as_subclass(cls).requires_grad_(requires_grad)
+
+
+def sized_or_holding(arguments: tuple[Any, ...], dtype: dtypes.dtype) -> Tensor:
+    if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
+        return from_data.tensor(arguments[0], dtype=dtype)
+    return creation.empty(*arguments or (0,), dtype=dtype)
+
+
+def is_tensor(obj: object) -> bool:
+    """Return whether something is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+TensorBase.result_class = Tensor

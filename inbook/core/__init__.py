@@ -1,0 +1,1 @@
+"""Dtypes, strided arrays, the record of an op, and `apply`, through which every op passes."""

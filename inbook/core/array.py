@@ -1,0 +1,91 @@
+"""Memory, and strided arrays over it. An array knows nothing of gradients."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from inbook.backend.library import CData, KernelPlan, allocate, ffi, find_kernel
+from inbook.core.layout import NUMBERS, Layout, copy_walks
+from inbook.core.state import current
+
+if TYPE_CHECKING:
+    from inbook.core.source import Origin
+
+_copy = find_kernel("copy")
+
+
+class Storage:
+    """What all the arrays over one block of memory share."""
+
+    # Defaults live on the class, so that making a storage sets one attribute.
+    version = 0  # counts in-place writes, so that backward can tell that a saved value is stale
+    last_write: Origin | None = None
+    is_shared = False  # with NumPy or a `.data` alias, which may write to it unseen
+    is_read_only = False
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+
+
+class Array:
+    __slots__ = ("layout", "pointer", "storage")
+
+    def __init__(self, layout: Layout, pointer: CData, storage: Storage) -> None:
+        self.layout = layout
+        self.pointer = pointer
+        self.storage = storage
+
+    @property
+    def address(self) -> int:
+        return int(ffi.cast("uintptr_t", self.pointer))
+
+    def view(self, layout: Layout, offset: int) -> Array:
+        return Array(layout, self.pointer + offset * layout.dtype.itemsize, self.storage)
+
+    def converted(self, layout: Layout) -> Array:
+        """A copy in another dtype or memory order."""
+        copy = new_array(layout)
+        copy.assign(self)
+        return copy
+
+    def assign(self, source: Array) -> None:
+        # Each pair is read in one step, so that another thread's reveal() can't come between.
+        layout, pointer = self.layout, self.pointer
+        source_layout, source_pointer = source.layout, source.pointer
+        plan = _copy_plan(source_layout, layout)
+        _copy(current.state.context, plan.pointer, (source_pointer, pointer))
+
+    def reveal(self) -> None:
+        """Put hidden channels-last memory into the order that it reports.
+
+        Every tensor over hidden memory shares this one array, since a view or an export reveals it
+        first. So all the aliases move together.
+        """
+        hidden = self.layout
+        if hidden.hidden:
+            plain = self.converted(hidden.reported)
+            if self.layout is hidden:  # or another thread was quicker
+                self.layout, self.pointer, self.storage.owner = plain.layout, plain.pointer, plain.pointer
+
+
+def new_array(layout: Layout) -> Array:
+    memory = allocate(layout.nbytes)
+    return Array(layout, memory, Storage(memory))
+
+
+_C_TYPES = {bool: ffi.typeof("uint8_t *"), int: ffi.typeof("int64_t *"), float: ffi.typeof("double *")}
+_NO_STORAGE = Storage(None)
+
+
+def number_array(number: float) -> Array:
+    kind = type(number)
+    try:
+        return Array(NUMBERS[kind], ffi.new(_C_TYPES[kind], number), _NO_STORAGE)
+    except OverflowError:
+        raise OverflowError("an integer operand does not fit in 64 bits; write it as a float") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _copy_plan(source: Layout, target: Layout) -> KernelPlan:
+    return KernelPlan(copy_walks(source, target), [0])

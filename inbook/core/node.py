@@ -1,0 +1,137 @@
+"""The history of a tensor. A node is light and outlives backward; the arrays that it saved don't."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+    from inbook.core.array import Array
+    from inbook.core.layout import Layout
+    from inbook.core.op import Rule
+    from inbook.core.plan import Plan
+    from inbook.core.source import Origin
+    from inbook.core.state import Scope
+
+# A node, and which of its outputs.
+Edge: TypeAlias = "tuple[Node, int]"
+
+# A node is always made after those of its inputs, so counting down is a valid order for backward.
+_sequence = itertools.count()
+
+
+class Node:
+    """A step in a tensor's history, as `tensor.grad_fn` shows it."""
+
+    # For each input: its edge if it is among `tracked`, else its origin, its number, or None.
+    inputs: Sequence[Any] = ()
+    tracked: Sequence[int] = ()
+    input_layouts: Sequence[Any] = ()
+    output_layouts: Sequence[Layout]
+    differentiable_outputs = 1  # the first so many
+    printed: str
+    scope: Scope
+    origin: Origin
+    sequence: int
+    hooks: dict[int, dict[int, Callable[..., Any]]] | None = None  # by output
+    retained: dict[int, weakref.ref[Tensor]] | None = None  # the outputs that asked to keep their gradient
+    is_spent = False  # backward has freed what it saved
+
+    def start(self, origin: Origin, scope: Scope) -> None:
+        self.origin, self.scope, self.sequence = origin, scope, next(_sequence)
+
+    def release(self) -> None:
+        """Free what was saved for backward."""
+
+    def name(self) -> str:
+        """Return the name that PyTorch gives this step."""
+        return self.printed
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """The node of each input, and which of its outputs that input is."""
+        return tuple(
+            entry if position in self.tracked else (None, 0)
+            for position, entry in enumerate(self.inputs)
+            if entry is not None
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.printed} object at {id(self):#x}>"
+
+
+class Leaf(Node):
+    """Where a gradient ends: a tensor that the user made with requires_grad=True."""
+
+    printed = "AccumulateGrad"
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = weakref.ref(tensor)  # the tensor holds this node
+        self.output_layouts = [tensor._array.layout]
+        self.start(tensor._origin, None)
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The tensor, while it lives."""
+        return self._tensor()
+
+
+Slot: TypeAlias = int | slice
+
+
+class Recipe:
+    """How to run an op's rules, when a certain set of its inputs needs gradients.
+
+    A rule takes its arguments from a list of values: the inputs, the outputs, then what is fixed.
+    """
+
+    def __init__(self, plan: Plan, tracked: tuple[int, ...]) -> None:
+        op, count = plan.op, len(plan.inputs)
+        self._variables = range(count + len(op.outputs))
+        self.values: list[Any] = [None] * len(self._variables)
+        self._slots: dict[str, Slot] = {name: count + i for i, name in enumerate(op.outputs)}
+        for position, declared in enumerate(op.inputs):
+            slot: Slot = slice(position, count) if declared.startswith("*") else position
+            self._slots[declared.strip("*?#")] = slot
+            self._fix(declared.strip("*?#") + "_layout", plan.inputs[slot])
+        for name, value in zip(op.attributes, plan.attributes, strict=True):
+            self._fix(name, value)
+
+        self.rules: list[tuple[int, Rule, list[Slot]]] = []
+        for position in tracked if op.gradients else ():
+            rule = op.gradients[position] if position < len(op.gradients) else None
+            if rule is None:
+                raise RuntimeError(f"{op.name} has no gradient for {op.input_name(position)}; detach it")
+            self.rules.append((position, rule, self._arguments(rule)))
+        self.joint = self._arguments(op.joint_gradient)
+        self.decomposition = self._arguments(op.decomposition)
+
+        self.for_rules = self._places([*(slot for *_, slots in self.rules for slot in slots), *self.joint])
+        self.for_decomposition = self._places(self.decomposition)
+        self.kept = sorted(self.for_rules | self.for_decomposition)
+
+    def _fix(self, name: str, value: object) -> None:
+        self._slots[name] = len(self.values)
+        self.values.append(value)
+
+    def _arguments(self, rule: Rule | None) -> list[Slot]:
+        names = rule.__code__.co_varnames[: rule.__code__.co_argcount] if rule else ()
+        return [self._slots[name] for name in names if name != "grad"]
+
+    def _places(self, slots: list[Slot]) -> set[int]:
+        ranges = (slot if isinstance(slot, slice) else slice(slot, slot + 1) for slot in slots)
+        return {place for each in ranges for place in self._variables[each]}
+
+
+class OpNode(Node):
+    def __init__(self, plan: Plan, recipe: Recipe, inputs: list[Any], tracked: tuple[int, ...]) -> None:
+        self.plan, self.recipe, self.inputs, self.tracked = plan, recipe, inputs, tracked
+        self.input_layouts, self.output_layouts, self.printed = plan.inputs, plan.results, plan.op.printed
+        self.saved: list[tuple[int, Array, int]] = []  # its place among the values, the array, its version
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved, self.is_spent = [], True

@@ -1,0 +1,130 @@
+"""An op made ready for particular layouts and attributes. Plans are built once, and cached."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from inbook.backend.library import CData, KernelPlan, allocate, find_kernel, lib, out_of_memory
+from inbook.core.array import Array, Storage
+from inbook.core.errors import BadIndexError
+from inbook.core.layout import Layout
+from inbook.core.op import Call, Op, View
+
+if TYPE_CHECKING:
+    from inbook.core.node import Recipe
+
+
+class Plan:
+    def __init__(self, op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], results: Sequence[Layout]):
+        self.op, self.inputs, self.attributes, self.results = op, inputs, attributes, results
+        self.is_differentiable = op.is_differentiable and results[0].dtype.is_floating_point
+        self.written = [p for p, layout in enumerate(inputs) if layout and op.writes and op.writes(p)]
+        self.recipes: dict[tuple[int, ...], Recipe] = {}
+
+    def run(
+        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
+    ) -> list[Array]:
+        """Compute the results. With `into`, the only result is that array."""
+        raise NotImplementedError
+
+
+class ViewPlan(Plan):
+    def __init__(self, op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], view: View):
+        super().__init__(op, inputs, attributes, [view.layout])
+        self.view = view
+
+    def run(
+        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
+    ) -> list[Array]:
+        layout, offset, steps = self.view
+        for place, step in enumerate(steps, 1):
+            offset += step * pointers[place][0]
+        arrays[0].reveal()
+        return [arrays[0].view(layout, offset if layout.numel else 0)]
+
+
+class DirectPlan(Plan):
+    """One kernel call, on the operands as they are."""
+
+    def __init__(self, op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], call: Call):
+        super().__init__(op, inputs, attributes, call.results or call.outputs)
+        self.outputs = call.outputs
+        has_work = not call.outputs or any(layout.numel for layout in call.outputs)
+        self.kernel = find_kernel(call.kernel) if has_work else None
+        self.for_kernel = KernelPlan(call.layouts, call.attributes)
+
+    def run(
+        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
+    ) -> list[Array]:
+        outputs = []
+        if into is not None and into.layout.serves_as(self.outputs[0]):
+            outputs.append(into)
+            pointers.append(into.pointer)
+        else:
+            for layout in self.outputs:
+                memory = allocate(layout.nbytes)
+                outputs.append(Array(layout, memory, Storage(memory)))
+                pointers.append(memory)
+        if self.kernel is not None and (status := self.kernel(context, self.for_kernel.pointer, pointers)):
+            raise self._failure(status, context)
+        if into is not None and outputs[0] is not into:
+            into.assign(outputs[0])
+            return [into]
+        return outputs
+
+    def _failure(self, status: int, context: CData) -> Exception:
+        if status == lib.IB_OUT_OF_MEMORY:
+            return out_of_memory(context.fault_value)
+        if status == lib.IB_ZERO_DIVISOR:
+            return RuntimeError(f"{self.op.name}: ZeroDivisionError, since an integer divisor is zero")
+        return BadIndexError(
+            f"{self.op.name}: index {context.fault_value} is out of bounds "
+            f"for a dimension of size {context.fault_limit}"
+        )
+
+
+class StagedPlan(DirectPlan):
+    """A kernel call with copies around it, to and from the dtypes and orders that the kernel needs."""
+
+    def __init__(
+        self,
+        op: Op,
+        inputs: Sequence[Any],
+        attributes: tuple[Any, ...],
+        call: Call,
+        staged: dict[int, Layout],
+    ):
+        super().__init__(op, inputs, attributes, call)
+        self.staged = staged
+
+    def run(
+        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
+    ) -> list[Array]:
+        copies = {position: arrays[position].converted(layout) for position, layout in self.staged.items()}
+        for position, copy in copies.items():
+            pointers[position] = copy.pointer
+        outputs = super().run(context, arrays, pointers, into)
+        for position in self.written:
+            if position in copies:
+                arrays[position].assign(copies[position])
+        if into is not None:
+            return outputs
+        return [
+            output if output.layout is layout else output.converted(layout)
+            for output, layout in zip(outputs, self.results, strict=True)
+        ]
+
+
+def build_plan(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Plan:
+    call = op.infer(inputs[0].reported if op.is_view else inputs[0], *inputs[1:], *attributes)
+    if isinstance(call, View):
+        return ViewPlan(op, inputs, attributes, call)
+    staged = {
+        position: wanted
+        for position, (given, wanted) in enumerate(zip(inputs, call.inputs, strict=False))
+        if given and wanted and not given.serves_as(wanted)
+    }
+    if staged or (call.results and list(call.results) != list(call.outputs)):
+        return StagedPlan(op, inputs, attributes, call, staged)
+    return DirectPlan(op, inputs, attributes, call)

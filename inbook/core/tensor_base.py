@@ -1,0 +1,52 @@
+"""The fields of a tensor. Its methods are bound in inbook/_tensor.py, above the ops that they call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from inbook.core.source import calling_source
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+    from inbook.core.array import Array
+    from inbook.core.node import Edge, Leaf
+    from inbook.core.source import Origin
+
+
+class TensorBase:
+    __slots__ = ("__dict__", "__weakref__", "_array", "_base", "_base_edge", "_edge", "_origin")
+
+    _array: Array
+    _edge: Edge | None  # where its gradient goes; None if it requires none
+    _origin: Origin
+    _base: Tensor | None  # the tensor that this is a view of
+    _base_edge: Edge | None  # the base's edge when this view's was made; set only on views
+    _grad: Tensor | None = None
+    _leaf: Leaf | None = None
+
+    result_class: ClassVar[type[Tensor]]
+
+    def _follow_base(self) -> None:
+        """Bring a view's history up to date, after its base was written to."""
+        raise NotImplementedError
+
+
+def wrap(array: Array, origin: Origin, edge: Edge | None = None) -> Tensor:
+    tensor = object.__new__(TensorBase.result_class)
+    tensor._array = array
+    tensor._origin = origin
+    tensor._edge = edge
+    tensor._base = None
+    return tensor
+
+
+def made_here(array: Array, maker: str) -> Tensor:
+    """A tensor with no history, put down to the calling line."""
+    return wrap(array, (maker, calling_source()))
+
+
+def edge_of(tensor: TensorBase) -> Edge | None:
+    base = tensor._base
+    if base is not None and base._edge is not tensor._base_edge:
+        tensor._follow_base()
+    return tensor._edge

@@ -1,0 +1,71 @@
+"""The layers and losses as plain functions, which take their weights as arguments."""
+
+from __future__ import annotations
+
+import warnings
+
+from inbook._tensor import Tensor
+from inbook.core.dtypes import dtype
+from inbook.core.errors import require_tensor
+from inbook.ops import activations
+from inbook.ops.activations import dropout, leaky_relu, sigmoid, tanh
+from inbook.ops.convolution import conv1d, conv2d
+from inbook.ops.losses import cross_entropy, l1_loss, mse_loss, nll_loss
+from inbook.ops.matmul import linear
+from inbook.ops.normalisation import batch_norm
+from inbook.ops.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
+    "conv1d",
+    "conv2d",
+    "cross_entropy",
+    "dropout",
+    "l1_loss",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "mse_loss",
+    "nll_loss",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "tanh",
+]
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Return the elements with the negative ones set to zero."""
+    return Tensor.relu_(input) if inplace else activations.relu(input)
+
+
+def _chosen_dim(function: str, input: Tensor, dim: int | None) -> int:
+    if dim is not None:
+        return dim
+    require_tensor(function, input=input)
+    guess = 0 if input.ndim in (0, 1, 3) else 1
+    warnings.warn(f"{function} was given no dim, and uses dim={guess}; say which one you mean", stacklevel=3)
+    return guess
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: dtype | None = None) -> Tensor:
+    """Return the exponentials, scaled to sum to 1 along a dimension."""
+    return activations.softmax(input, _chosen_dim("softmax", input, dim), dtype)
+
+
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: dtype | None = None) -> Tensor:
+    """Return the logarithm of `softmax`, without its loss of precision."""
+    return activations.log_softmax(input, _chosen_dim("log_softmax", input, dim), dtype)

@@ -1,0 +1,172 @@
+"""Comparisons, logic, and choosing between values."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from inbook.core import dtypes
+from inbook.core.apply import apply
+from inbook.core.errors import explained, require_tensor
+from inbook.core.tensor_base import TensorBase
+from inbook.ops.copying import cast, check_fits, named
+from inbook.ops.elementwise import Operand, Types, binary, elementwise
+from inbook.ops.in_place import apply_in_place
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+eq = binary("eq", "Return where the elements are equal.", Types.PREDICATE)
+ne = binary("ne", "Return where the elements differ.", Types.PREDICATE)
+lt = binary("lt", "Return where `input < other`.", Types.PREDICATE)
+le = binary("le", "Return where `input <= other`.", Types.PREDICATE)
+gt = binary("gt", "Return where `input > other`.", Types.PREDICATE)
+ge = binary("ge", "Return where `input >= other`.", Types.PREDICATE)
+logical_and = binary("logical_and", "Return where both are nonzero.", Types.PREDICATE)
+logical_or = binary("logical_or", "Return where either is nonzero.", Types.PREDICATE)
+logical_xor = binary("logical_xor", "Return where exactly one is nonzero.", Types.PREDICATE)
+bitwise_and = binary("bitwise_and", "Return the bits that are set in both.", Types.INTEGRAL)
+bitwise_or = binary("bitwise_or", "Return the bits that are set in either.", Types.INTEGRAL)
+bitwise_xor = binary("bitwise_xor", "Return the bits that are set in exactly one.", Types.INTEGRAL)
+
+
+def logical_not(input: Tensor) -> Tensor:
+    """Return where the elements are zero."""
+    return eq(input, False)
+
+
+def bitwise_not(input: Tensor) -> Tensor:
+    """Return the elements with every bit flipped."""
+    require_tensor("bitwise_not", input=input)
+    return bitwise_xor(input, True if input.dtype is dtypes.bool else -1)
+
+
+def isnan(input: Tensor) -> Tensor:
+    """Return where the elements are NaN."""
+    return ne(input, input)
+
+
+def isinf(input: Tensor) -> Tensor:
+    """Return where the elements are infinite."""
+    return logical_or(eq(input, math.inf), eq(input, -math.inf))
+
+
+def isfinite(input: Tensor) -> Tensor:
+    """Return where the elements are neither NaN nor infinite."""
+    return logical_and(lt(input, math.inf), gt(input, -math.inf))
+
+
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Return where `|input - other| <= atol + rtol * |other|`."""
+    require_tensor("isclose", input=input, other=other)
+    if input.dtype is not other.dtype:
+        raise explained(RuntimeError("isclose: the dtypes must match"), input=input, other=other)
+    wide = input.dtype if input.dtype.is_floating_point else dtypes.float64
+    ours, theirs = cast(input.detach(), wide), cast(other.detach(), wide)
+    distance = (ours - theirs).abs()
+    close = eq(input, other) | (isfinite(distance) & le(distance, atol + (rtol * theirs).abs()))
+    return close | (isnan(input) & isnan(other)) if equal_nan else close
+
+
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Return whether `isclose` holds for every element."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Return whether two tensors have the same shape and the same elements."""
+    require_tensor("equal", input=input, other=other)
+    return input.shape == other.shape and bool(eq(input, other).all())
+
+
+WHERE = elementwise(
+    "where",
+    "condition input# other#",
+    Types.SELECT,
+    None,
+    lambda grad, condition: where(condition, grad, 0),
+    lambda grad, condition: where(condition, 0, grad),
+)
+
+
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    """Return `input` where the condition holds, and `other` elsewhere."""
+    return apply(WHERE, (condition, input, other))
+
+
+def _fill_value(input: Tensor, value: Operand) -> Operand:
+    """The value in the input's own category, so that it promotes nothing."""
+    require_tensor("masked_fill", input=input)
+    if isinstance(value, TensorBase):
+        if value.ndim:
+            raise explained(
+                RuntimeError("masked_fill: the value must be a number or a 0-d tensor"), value=value
+            )
+        return cast(value, input.dtype)
+    check_fits(value, input.dtype)
+    converted: float = (bool, int, float)[input.dtype.category](value)
+    return converted
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Return a copy with `value` wherever the mask is true."""
+    return named(where(mask, _fill_value(input, value), input), "MaskedFillBackward0").contiguous()
+
+
+def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`masked_fill`, in place."""
+    return apply_in_place(WHERE, self, (mask, _fill_value(self, value), self))
+
+
+def _share_of_winner(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    return where(loses, 0, where(ties, grad / 2, grad))
+
+
+maximum = binary(
+    "maximum",
+    "Return the larger of each pair of elements, or NaN if either is.",
+    Types.ANY,
+    lambda grad, input, other: _share_of_winner(grad, lt(input, other), eq(input, other)),
+    lambda grad, input, other: _share_of_winner(grad, gt(input, other), eq(input, other)),
+)
+minimum = binary(
+    "minimum",
+    "Return the smaller of each pair of elements, or NaN if either is.",
+    Types.ANY,
+    lambda grad, input, other: _share_of_winner(grad, gt(input, other), eq(input, other)),
+    lambda grad, input, other: _share_of_winner(grad, lt(input, other), eq(input, other)),
+)
+
+CLAMP = elementwise(
+    "clamp",
+    "input min# max#",
+    Types.ANY,
+    lambda grad, input, min, max: where(ge(input, min) & le(input, max), grad, 0),
+    lambda grad, input, min, max: where(lt(input, min) & lt(min, max), grad, 0),
+    lambda grad, input, min, max: where(gt(input, max) | lt(max, min), grad, 0),
+    printed="ClampBackward1",
+)
+
+
+def _clamp_operands(input: Tensor, low: Operand | None, high: Operand | None) -> tuple[Operand, ...]:
+    require_tensor("clamp", input=input)
+    if low is None and high is None:
+        raise RuntimeError("clamp: at least one of min and max must be given")
+    given = high if low is None else low
+    is_float = isinstance(given, float) or (isinstance(given, TensorBase) and given.dtype.is_floating_point)
+    widest = (-math.inf, math.inf) if is_float or input.dtype.is_floating_point else (-(2**63), 2**63 - 1)
+    return input, widest[0] if low is None else low, widest[1] if high is None else high
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Return the elements limited to the range from `min` to `max`."""
+    return apply(CLAMP, _clamp_operands(input, min, max))
+
+
+def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`clamp`, in place."""
+    return apply_in_place(CLAMP, self, _clamp_operands(self, min, max))

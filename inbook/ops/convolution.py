@@ -1,0 +1,187 @@
+"""Convolution. It and its two gradients are each linear in both inputs, and are one another's rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from inbook.core.apply import apply
+from inbook.core.dtypes import working_dtype
+from inbook.core.errors import explained, require_tensor
+from inbook.core.layout import Layout, Shape, contiguous
+from inbook.core.op import Call, Kind, Op
+from inbook.ops.arguments import check_floating, check_same_dtype, integer, per_axis
+from inbook.ops.copying import named, zeros_call
+from inbook.ops.images import apply_to_images, check_settings, kernel_image
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+_LARGEST_PADDED_IMAGE = 2**40
+
+
+class Geometry(NamedTuple):
+    stride: Shape
+    padding: Shape  # before the first position
+    dilation: Shape
+    groups: int
+    extra: Shape = (0, 0)  # more padding after the last, which padding="same" needs for an even kernel
+
+    @property
+    def attributes(self) -> list[int]:
+        return [*self.stride, *self.padding, *self.dilation, self.groups]
+
+
+def _output_shape(input: Shape, weight: Shape, geometry: Geometry) -> Shape:
+    stride, padding, dilation, groups, extra = geometry
+    check_settings(1, stride=stride, dilation=dilation, groups=(groups,))
+    check_settings(0, padding=padding)
+    if 0 in weight or weight[0] % groups:
+        raise RuntimeError(f"expected a weight with filters for each of {groups} groups, got shape {weight}")
+    if input[1] != weight[1] * groups:
+        raise RuntimeError(
+            f"expected an input with {weight[1] * groups} channels, got {input[1]}, in shape {input}"
+        )
+    padded = tuple(size + 2 * pad + more for size, pad, more in zip(input[2:], padding, extra, strict=True))
+    extent = tuple((size - 1) * gap + 1 for size, gap in zip(weight[2:], dilation, strict=True))
+    if 0 in input[2:] or any(map(int.__lt__, padded, extent)):
+        raise RuntimeError(f"the kernel covers {extent}, more than the padded input's {padded}")
+    if math.prod(padded) * max(input[1], weight[0]) > _LARGEST_PADDED_IMAGE:
+        raise MemoryError(f"a padded image of {padded} would take {math.prod(padded) * input[1] * 4:,} bytes")
+    positions = ((size - reach) // step + 1 for size, reach, step in zip(padded, extent, stride, strict=True))
+    return (input[0], weight[0], *positions)
+
+
+def _filters(like: Layout, shape: Shape | None = None) -> Layout:
+    return contiguous(working_dtype(like.dtype), shape or like.shape)
+
+
+def _infer(input: Layout, weight: Layout, bias: Layout | None, geometry: Geometry) -> Call:
+    out = kernel_image(input, _output_shape(input.shape, weight.shape, geometry), weight)
+    check_same_dtype(input=input, weight=weight, bias=bias)
+    check_floating("input", input)
+    if bias and bias.shape != weight.shape[:1]:
+        raise RuntimeError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
+    kernel, read = (
+        f"convolution_{out.dtype.name}",
+        [kernel_image(input), _filters(weight), bias and _filters(bias)],
+    )
+    return Call(kernel, [out], read, [input, weight, out], geometry.attributes, [out.like(input.dtype)])
+
+
+def _infer_input_gradient(incoming: Layout, weight: Layout, shape: Shape, geometry: Geometry) -> Call:
+    out, read = kernel_image(incoming, shape), [kernel_image(incoming), _filters(weight)]
+    kernel = f"convolution_input_gradient_{out.dtype.name}"
+    return Call(kernel, [out], read, [out, weight, incoming], geometry.attributes, [out.like(incoming.dtype)])
+
+
+def _infer_weight_gradient(incoming: Layout, input: Layout, shape: Shape, geometry: Geometry) -> Call:
+    if not incoming.numel:
+        return zeros_call(contiguous(input.dtype, shape), 2)
+    out, read = _filters(input, shape), [kernel_image(incoming), kernel_image(input)]
+    kernel = f"convolution_weight_gradient_{out.dtype.name}"
+    return Call(kernel, [out], read, [input, out, incoming], geometry.attributes, [out.like(input.dtype)])
+
+
+def _convolve(input: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
+    return apply(CONVOLUTION, (input, weight, None), (geometry,))
+
+
+def _to_input(grad: Tensor, weight: Tensor, input_layout: Layout, geometry: Geometry) -> Tensor:
+    return apply(INPUT_GRADIENT, (grad, weight), (input_layout.shape, geometry))
+
+
+def _to_weight(grad: Tensor, input: Tensor, weight_layout: Layout, geometry: Geometry) -> Tensor:
+    return apply(WEIGHT_GRADIENT, (grad, input), (weight_layout.shape, geometry))
+
+
+CONVOLUTION = Op(
+    "conv2d",
+    Kind.PRODUCT,
+    "input weight bias?",
+    "geometry",
+    infer=_infer,
+    printed="ConvolutionBackward0",
+    gradients=[_to_input, _to_weight, lambda grad: grad.sum((0, 2, 3))],
+)
+INPUT_GRADIENT = Op(
+    "conv2d_input_gradient",
+    Kind.PRODUCT,
+    "incoming weight",
+    "shape geometry",
+    infer=_infer_input_gradient,
+    gradients=[
+        lambda grad, weight, geometry: _convolve(grad, weight, geometry),
+        lambda grad, incoming, weight_layout, geometry: _to_weight(incoming, grad, weight_layout, geometry),
+    ],
+)
+WEIGHT_GRADIENT = Op(
+    "conv2d_weight_gradient",
+    Kind.PRODUCT,
+    "incoming input",
+    "shape geometry",
+    infer=_infer_weight_gradient,
+    gradients=[
+        lambda grad, input, geometry: _convolve(input, grad, geometry),
+        lambda grad, incoming, input_layout, geometry: _to_input(incoming, grad, input_layout, geometry),
+    ],
+)
+
+
+def _geometry(axes: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Geometry:
+    """One spatial axis is the second of two, after one of size 1."""
+    ones, zeros = (1,) * (2 - axes), (0,) * (2 - axes)
+    stride, dilation = ones + per_axis("stride", stride, axes), ones + per_axis("dilation", dilation, axes)
+    groups = integer("groups", groups)
+    if not isinstance(padding, str) or padding == "valid":
+        return Geometry(
+            stride,
+            zeros + per_axis("padding", 0 if isinstance(padding, str) else padding, axes),
+            dilation,
+            groups,
+        )
+    if padding != "same" or stride != (1, 1):
+        message = f"padding must be integers, 'valid', or 'same' with a stride of 1, got {padding!r}"
+        raise explained(RuntimeError(message))
+    totals = [(size - 1) * gap for size, gap in zip(weight.shape[2:], dilation, strict=True)]
+    return Geometry(stride, tuple(n // 2 for n in totals), dilation, groups, tuple(n % 2 for n in totals))
+
+
+def _check_weight(function: str, weight: Tensor, ndim: int) -> None:
+    require_tensor(function, weight=weight)
+    if weight._array.layout.ndim != ndim:
+        raise explained(RuntimeError(f"{function}: expected a {ndim}-D weight"), weight=weight)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | str = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide filters (out_channels, channels / groups, h, w) over images (batch, channels, height, width)."""
+    _check_weight("conv2d", weight, 4)
+    geometry = _geometry(2, weight, stride, padding, dilation, groups)
+    return apply_to_images("conv2d", 2, CONVOLUTION, (input, weight, bias), geometry)[0]
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | str = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide filters (out_channels, channels / groups, size) along signals (batch, channels, length)."""
+    _check_weight("conv1d", weight, 3)
+    flat = weight.unsqueeze(2)
+    geometry = _geometry(1, flat, stride, padding, dilation, groups)
+    return named(
+        apply_to_images("conv1d", 1, CONVOLUTION, (input, flat, bias), geometry)[0], CONVOLUTION.printed
+    )

@@ -1,0 +1,168 @@
+"""Matrix products, and the dense layer."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from inbook.core import dtypes
+from inbook.core.apply import apply
+from inbook.core.errors import explained, require_tensor
+from inbook.core.layout import Layout, Shape, Walk, contiguous, strided
+from inbook.core.op import Call, Kind, Op
+from inbook.ops.arguments import broadcast_shapes, check_same_dtype
+from inbook.ops.copying import named
+from inbook.ops.views import reshape, reshaped, transpose, unsqueeze
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_transposed: bool) -> Call:
+    """A vector counts as one row on the left, or one column on the right."""
+    if left.dtype is dtypes.bool:
+        raise RuntimeError("not defined for bool tensors; convert them with .float()")
+    stored, working = left.dtype, dtypes.working_dtype(left.dtype)
+    if stored is not working:
+        left, right = left.like(working), right.like(working)
+    seen = strided(working, right.shape[::-1], right.strides[::-1]) if right_is_transposed else right
+    columns = seen.shape[-1:] if seen.ndim > 1 else ()
+    if seen.ndim == 1:
+        seen = strided(working, (*seen.shape, 1), (*seen.strides, 1))
+    batch = broadcast_shapes(left.shape[:-2], seen.shape[:-2])
+    out = contiguous(working, (*batch, *left.shape[-2:-1], *columns))
+    if seen.ndim == 2:  # one matrix for the whole batch, which is then just more rows
+        matrix = (math.prod(left.shape[:-1]), left.shape[-1])
+        left = left if reshaped(left, matrix) else contiguous(working, left.shape)
+        walks: list[Layout | Walk] = [reshaped(left, matrix) or left, seen]
+    else:
+        shapes = [(*batch, *(1, *each.shape)[-2:]) for each in (left, seen)]
+        walks = [
+            Walk(working, shape, x.broadcast_strides(shape))
+            for x, shape in zip((left, seen), shapes, strict=True)
+        ]
+    read = [left, right, bias and contiguous(working, bias.shape)]
+    return Call(f"matmul_{working.name}", [out], read, [*walks, out, out], results=[out.like(stored)])
+
+
+def _infer_matmul(input: Layout, other: Layout, _: None) -> Call:
+    if input.ndim == 0 or other.ndim == 0:
+        raise RuntimeError("both operands need at least one dimension; use * to scale")
+    inner = other.shape[-2 if other.ndim > 1 else 0]
+    if input.shape[-1] != inner:
+        raise RuntimeError(
+            f"shapes {input.shape} and {other.shape} cannot be multiplied: "
+            f"the first has {input.shape[-1]} columns, and the second {inner} rows"
+        )
+    check_same_dtype(input=input, other=other)
+    return _product_call(input, other, None, right_is_transposed=False)
+
+
+def _as_rows(tensor: Tensor) -> Tensor:
+    shape = tensor._array.layout.shape
+    return tensor if len(shape) == 2 else reshape(tensor, math.prod(shape[:-1]), shape[-1])
+
+
+def _as_matrix_gradient(grad: Tensor, left: Shape, right: Shape) -> Tensor:
+    """The result's gradient, with the dimensions that vector operands left out."""
+    grad = unsqueeze(grad, -1) if len(right) == 1 else grad
+    return unsqueeze(grad, -2) if len(left) == 1 else grad
+
+
+def _left_gradient(grad: Tensor, input_layout: Layout, other: Tensor) -> Tensor:
+    grad = _as_matrix_gradient(grad, input_layout.shape, other.shape)
+    return matmul(grad, unsqueeze(other, 0) if other.ndim == 1 else transpose(other, -1, -2))
+
+
+def _right_gradient(grad: Tensor, input: Tensor, other_layout: Layout) -> Tensor:
+    grad = _as_matrix_gradient(grad, input.shape, other_layout.shape)
+    if other_layout.ndim > 2:
+        return matmul(unsqueeze(input, 1) if input.ndim == 1 else transpose(input, -1, -2), grad)
+    summed = matmul(transpose(_as_rows(input), 0, 1), _as_rows(grad))
+    return summed if other_layout.ndim == 2 else reshape(summed, other_layout.shape)
+
+
+# It shares its kernel with `linear`, and so has a place for a bias, which is always None.
+MATMUL = Op(
+    "matmul",
+    Kind.PRODUCT,
+    "input other bias?",
+    infer=_infer_matmul,
+    gradients=[_left_gradient, _right_gradient],
+)
+_PRINTED = {(1, 1): "DotBackward0", (2, 1): "MvBackward0", (1, 2): "SqueezeBackward4", (2, 2): "MmBackward0"}
+
+
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """Return the matrix product. Dimensions before the last two are a batch, and broadcast."""
+    product = apply(MATMUL, (input, other, None))
+    if product._edge is None:
+        return product
+    return named(product, _PRINTED.get((input.ndim, other.ndim), "UnsafeViewBackward0"))
+
+
+def _of_ranks(function: str, input: Tensor, other: Tensor, *ranks: int) -> Tensor:
+    require_tensor(function, input=input, other=other)
+    if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
+        wanted = f"a {ranks[0]}-D and a {ranks[1]}-D tensor{', of one batch size' * (3 in ranks)}"
+        raise explained(
+            RuntimeError(f"{function}: expected {wanted}; matmul takes any"), input=input, other=other
+        )
+    return matmul(input, other)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Return the product of two matrices."""
+    return _of_ranks("mm", input, mat2, 2, 2)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Return the products of two batches of matrices."""
+    return named(_of_ranks("bmm", input, mat2, 3, 3), "BmmBackward0")
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """Return the product of a matrix and a vector."""
+    return _of_ranks("mv", input, vec, 2, 1)
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """Return the dot product of two vectors."""
+    return _of_ranks("dot", input, tensor, 1, 1)
+
+
+def _infer_linear(input: Layout, weight: Layout, bias: Layout | None) -> Call:
+    if weight.ndim != 2:
+        raise RuntimeError(f"expected a weight of shape (out_features, in_features), got {weight.shape}")
+    if input.shape[-1:] != weight.shape[1:]:
+        raise RuntimeError(
+            f"expected an input with {weight.shape[1]} features in its last dimension, got shape {input.shape}"
+        )
+    check_same_dtype(input=input, weight=weight, bias=bias)
+    if bias and bias.shape != weight.shape[:1]:
+        raise RuntimeError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
+    return _product_call(input, weight, bias, right_is_transposed=True)
+
+
+LINEAR = Op(
+    "linear",
+    Kind.PRODUCT,
+    "input weight bias?",
+    infer=_infer_linear,
+    printed="AddmmBackward0",
+    gradients=[
+        lambda grad, weight: matmul(grad, weight),
+        lambda grad, input: matmul(transpose(_as_rows(grad), 0, 1), _as_rows(input)),
+        lambda grad: grad,
+    ],
+)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input @ weight.T + bias`."""
+    out = apply(LINEAR, (input, weight, bias))
+    if out._edge is not None and (bias is None or out._array.layout.ndim != 2):
+        named(
+            out, "ViewBackward0" if bias is not None else _PRINTED.get((input.ndim, 2), "UnsafeViewBackward0")
+        )
+    return out

@@ -1,0 +1,155 @@
+"""Random tensors, with the numbers that PyTorch gives after the same `manual_seed`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Unpack
+
+from inbook.core import dtypes
+from inbook.core.devices import memory_format, preserve_format
+from inbook.core.errors import require_tensor, type_name
+from inbook.core.layout import Layout, contiguous
+from inbook.core.op import Call
+from inbook.core.tensor_base import TensorBase
+from inbook.ops.arguments import check_floating, integer, integers, real_number
+from inbook.ops.copying import cast
+from inbook.ops.creation import Options, chosen_dtype, finished, layout_like, sized_layout
+from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
+from inbook.ops.in_place import copy_
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+def _infer_uniform(state: Layout, low: Layout, high: Layout, wanted: Layout) -> Call:
+    check_floating("tensor", wanted)
+    return fill_call("uniform", state, low, high, wanted)
+
+
+def _infer_normal(state: Layout, mean: Layout, std: Layout, wanted: Layout) -> Call:
+    check_floating("tensor", wanted)
+    by_sixteens = wanted.numel >= 16 and wanted.reported.is_contiguous
+    call = fill_call("normal", state, mean, std, wanted.like(dtypes.working_dtype(wanted.dtype)))
+    return call._replace(attributes=[by_sixteens], results=[wanted.reported.like()])
+
+
+UNIFORM = random_op("uniform", "low# high#", _infer_uniform)
+NORMAL = random_op("normal", "mean# std#", _infer_normal)
+RANDPERM = random_op("randperm", "", lambda *layouts: fill_call("randperm", *layouts))
+
+
+def chosen(generator: Generator | None) -> Generator:
+    if not isinstance(generator, Generator | None):
+        raise TypeError(f"generator must be an inbook.Generator, got {type_name(generator)}")
+    return generator or default_generator
+
+
+def rand(
+    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Return numbers drawn uniformly from [0, 1)."""
+    layout = sized_layout("rand", sizes, size, options)
+    return finished(chosen(generator).draw(UNIFORM, (0.0, 1.0), layout), "rand", options)
+
+
+def randn(
+    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Return numbers drawn from the standard normal distribution."""
+    layout = sized_layout("randn", sizes, size, options)
+    return finished(chosen(generator).draw(NORMAL, (0.0, 1.0), layout), "randn", options)
+
+
+def rand_like(
+    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+) -> Tensor:
+    """`rand`, with the shape and dtype of another tensor."""
+    layout = layout_like("rand_like", input, memory_format, options)
+    return finished(default_generator.draw(UNIFORM, (0.0, 1.0), layout), "rand_like", options)
+
+
+def randn_like(
+    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+) -> Tensor:
+    """`randn`, with the shape and dtype of another tensor."""
+    layout = layout_like("randn_like", input, memory_format, options)
+    return finished(default_generator.draw(NORMAL, (0.0, 1.0), layout), "randn_like", options)
+
+
+_EXACT_BITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
+
+
+def _integer_bounds(dtype: dtypes.dtype, low: Any, high: Any) -> tuple[int, int]:
+    """The lowest and highest integer to draw. With no `high`, the highest that the dtype holds exactly."""
+    least, most = (0, 2 ** _EXACT_BITS[dtype]) if dtype.is_floating_point else dtypes.integer_range(dtype)
+    lowest, highest = integer("low", low), most if high is None else integer("high", high) - 1
+    if lowest > highest:
+        raise RuntimeError(f"low must be less than high, got {low} and {high}")
+    if not dtype.is_floating_point and (lowest < least or highest > most):
+        raise RuntimeError(f"integers from {lowest} to {highest} don't fit in {dtype.name}")
+    return lowest, highest
+
+
+def randint(
+    low: Any = 0,
+    high: Any = None,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return integers drawn uniformly from [low, high). `randint(high, size)` starts at 0."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    if not isinstance(size, tuple | list):
+        raise TypeError("randint: the size must be a tuple, as in randint(0, 10, (3,))")
+    layout = contiguous(chosen_dtype("randint", options, dtypes.int64), integers("size", size))
+    drawn = chosen(generator).draw(RANDOM_INTEGERS, _integer_bounds(layout.dtype, low, high), layout)
+    return finished(drawn, "randint", options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return the integers below `n`, shuffled."""
+    dtype = chosen_dtype("randperm", options, dtypes.int64)
+    _integer_bounds(dtype, 0, max(integer("n", n), 1))
+    order = chosen(generator).draw(RANDPERM, (), contiguous(dtypes.int64, (int(n),)))
+    return finished(cast(order, dtype), "randperm", options)
+
+
+def uniform_(self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with numbers drawn uniformly from [a, b)."""
+    low, high = real_number("a", a), real_number("b", b)
+    if not (low <= high and math.isfinite(high - low)):
+        raise RuntimeError(f"uniform_: expected finite bounds in order, got {low} and {high}")
+    return chosen(generator).draw(UNIFORM, (low, high), self._array.layout, self)
+
+
+def normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with numbers drawn from a normal distribution."""
+    parameters = real_number("mean", mean), real_number("std", std)
+    if not parameters[1] >= 0:
+        raise RuntimeError(f"normal_: std can't be negative, got {std}")
+    return chosen(generator).draw(NORMAL, parameters, self._array.layout, self)
+
+
+def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """Fill with integers drawn uniformly from [low, to); `random_(to)` starts at 0."""
+    low, to = (0, low) if to is None else (low or 0, to)
+    layout = self._array.layout
+    return chosen(generator).draw(RANDOM_INTEGERS, _integer_bounds(layout.dtype, low, to), layout, self)
+
+
+def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones, each with probability `p`, and zeros."""
+    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, TensorBase) else 0 <= p <= 1):
+        raise RuntimeError("bernoulli: probabilities must be between 0 and 1")
+    precision = dtypes.working_dtype(p.dtype) if isinstance(p, TensorBase) else dtypes.float64
+    return copy_(self, chosen(generator).draw(UNIFORM, (0.0, 1.0), self._array.layout.like(precision)) < p)
+
+
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Return ones and zeros, with the input's elements as the probabilities of a one."""
+    require_tensor("bernoulli", input=input)
+    return bernoulli_(input.new_zeros(input.shape), input, generator=generator)

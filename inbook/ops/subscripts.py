@@ -1,0 +1,169 @@
+"""`tensor[...]`: turns a subscript into a view, and then an indexing op if it holds tensors or lists."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from inbook.core import dtypes
+from inbook.core.apply import apply
+from inbook.core.errors import explained, require_tensor, type_name
+from inbook.core.layout import Shape
+from inbook.core.tensor_base import TensorBase
+from inbook.ops.comparison import masked_fill_
+from inbook.ops.copying import cast, named
+from inbook.ops.from_data import as_tensor, tensor
+from inbook.ops.in_place import apply_in_place, copy_
+from inbook.ops.indexing import INDEX, INDEX_PUT, nonzero
+from inbook.ops.views import DROP, NEW_AXIS, SLICE, Cut
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+_MASK_DTYPES = (dtypes.bool, dtypes.uint8)
+
+
+def _normalised(entry: Any) -> Any:
+    """One of: an int, a slice, None, Ellipsis, or a tensor."""
+    if type(entry) in (int, slice) or entry is None or entry is Ellipsis:
+        return entry
+    if isinstance(entry, list | tuple | range | np.ndarray | bool | np.bool_):
+        entry = tensor(entry)
+        entry = entry if entry.numel() or entry.dtype is dtypes.bool else cast(entry, dtypes.int64)
+    if isinstance(entry, TensorBase):
+        layout = entry._array.layout
+        if layout.ndim or layout.dtype.category != dtypes.INTEGER:
+            return entry
+    if hasattr(entry, "__index__"):
+        return operator.index(entry)
+    raise IndexError(
+        f"only integers, slices, ..., None and integer or bool tensors can index, got {type_name(entry)}"
+    )
+
+
+def _dims_used(entry: Any) -> int:
+    if isinstance(entry, TensorBase) and entry._array.layout.dtype in _MASK_DTYPES:
+        return entry._array.layout.ndim
+    return entry is not None and entry is not Ellipsis
+
+
+class _Subscript:
+    """A subscript taken apart: the cuts of a view, and the index tensors with their dimensions in it."""
+
+    def __init__(self, shape: Shape, key: Any) -> None:
+        entries = [_normalised(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+        unnamed: int | None = len(shape) - sum(map(_dims_used, entries))
+        if unnamed and unnamed < 0:
+            raise IndexError(f"too many indices for a tensor of dimension {len(shape)}")
+        self.shape = shape
+        self.starts: list[int] = []
+        self.cuts: list[Cut] = []
+        self.indices: list[Tensor] = []
+        self.dims: list[int] = []
+        for entry in entries:
+            if isinstance(entry, int):
+                self._pick(entry)
+            elif isinstance(entry, slice):
+                self._slice(entry)
+            elif entry is None:
+                self.cuts.append(NEW_AXIS)
+            elif entry is Ellipsis:
+                if unnamed is None:
+                    raise IndexError("a subscript can have only one ellipsis (...)")
+                for _ in range(unnamed):
+                    self._slice(slice(None))
+                unnamed = None
+            elif entry.dtype in _MASK_DTYPES:
+                self._mask(entry)
+            else:
+                self._index(entry)
+
+    def _pick(self, place: int) -> None:
+        dim = len(self.starts)
+        if not -self.shape[dim] <= place < self.shape[dim]:
+            raise IndexError(
+                f"index {place} is out of bounds for dimension {dim} with size {self.shape[dim]}"
+            )
+        self.starts.append(place % self.shape[dim])
+        self.cuts.append(DROP)
+
+    def _slice(self, entry: slice) -> None:
+        kept = range(self.shape[len(self.starts)])[entry]
+        if kept.step < 0:
+            raise ValueError("a slice's step must be greater than zero; use flip to reverse a tensor")
+        self.starts.append(kept.start)
+        self.cuts.append((len(kept), kept.step if len(kept) > 1 else 1))
+
+    def _index(self, index: Tensor, on_new_axis: bool = False) -> None:
+        self.dims.append(len(self.cuts) - self.cuts.count(DROP))
+        self.indices.append(index)
+        if on_new_axis:
+            self.cuts.append(NEW_AXIS)
+        else:
+            self._slice(slice(None))
+
+    def _mask(self, mask: Tensor) -> None:
+        covered = self.shape[len(self.starts) : len(self.starts) + mask.ndim]
+        if mask.shape != covered:
+            raise IndexError(
+                f"the mask's shape {tuple(mask.shape)} does not match the indexed shape {covered}"
+            )
+        for index in nonzero(mask, as_tuple=True):
+            self._index(index, on_new_axis=mask.ndim == 0)
+
+    def view_of(self, input: Tensor) -> Tensor:
+        if self.indices and self.cuts == [(size, 1) for size in self.shape[: len(self.cuts)]]:
+            return input
+        view = apply(SLICE, (input, *self.starts), (tuple(self.cuts),))
+        if view._edge is not None and self.cuts and self.cuts[-1] in (DROP, NEW_AXIS):
+            named(view, "SelectBackward0" if self.cuts[-1] == DROP else "UnsqueezeBackward0")
+        return view
+
+
+def _parsed(input: Tensor, key: Any) -> _Subscript:
+    try:
+        return _Subscript(input._array.layout.shape, key)
+    except IndexError as error:
+        raise explained(error, input=input).with_traceback(None) from None
+
+
+def getitem(self: Tensor, key: Any) -> Tensor:
+    subscript = _parsed(self, key)
+    view = subscript.view_of(self)
+    return (
+        apply(INDEX, (view, *subscript.indices), (tuple(subscript.dims), True)) if subscript.indices else view
+    )
+
+
+def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> None:
+    subscript = _parsed(target, key)
+    view = subscript.view_of(target)
+    if not subscript.indices:
+        view.add_(value) if accumulate else copy_(view, value)
+        return
+    values = cast(value, target.dtype) if isinstance(value, TensorBase) else target.new_full((), value)
+    while values.ndim and values.shape[0] == 1:
+        values = values[0]
+    apply_in_place(
+        INDEX_PUT, view, (view, values, *subscript.indices), (tuple(subscript.dims), True, accumulate)
+    )
+
+
+def setitem(self: Tensor, key: Any, value: Any) -> None:
+    if isinstance(value, (list, tuple, np.ndarray)):
+        value = as_tensor(value, dtype=self.dtype)
+    is_mask = isinstance(key, TensorBase) and key._array.layout.dtype is dtypes.bool
+    if is_mask and isinstance(value, int | float) and key.shape == self.shape:
+        masked_fill_(self, key, value)  # no need to list the positions
+    else:
+        _put(self, key, value, accumulate=False)
+
+
+def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`self[indices] = values`; with `accumulate`, adding, so that repeated indices all count."""
+    require_tensor("index_put", values=values)
+    _put(self, tuple(indices), values, bool(accumulate))
+    return self

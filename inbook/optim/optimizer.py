@@ -1,0 +1,193 @@
+"""What all optimisers share: groups of parameters, their state, and the call to a fused update."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from inbook._tensor import Tensor
+from inbook.autograd.grad_mode import enable_grad, no_grad
+from inbook.core import dtypes
+from inbook.core.apply import apply_all
+from inbook.core.errors import not_a_tensor
+from inbook.core.op import Op
+from inbook.ops.creation import full_like, zeros
+from inbook.ops.updates import SETTINGS
+
+Group: TypeAlias = dict[str, Any]
+Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+
+
+class Optimizer:
+    """The base of all optimisers. A subclass defines `step`, reading `param_groups` and keeping `state`."""
+
+    def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            raise not_a_tensor(
+                type(self).__name__, "params", params, "several tensors, as model.parameters() gives"
+            )
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(
+                "the optimiser got an empty parameter list. Layers in a plain list are not registered (use "
+                "nn.ModuleList), and the result of parameters() can be read only once"
+            )
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Add parameters, with their own settings in place of the defaults."""
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError("parameters must come in a fixed order, which a set lacks; use a list")
+        entries = [given] if isinstance(given, Tensor) else list(given)
+        parameters = [entry[1] if isinstance(entry, tuple) else entry for entry in entries]
+        taken = {id(each) for group in self.param_groups for each in group["params"]}
+        for parameter in parameters:
+            if not isinstance(parameter, Tensor):
+                raise not_a_tensor(type(self).__name__, "each parameter", parameter)
+            if not parameter.is_leaf:
+                raise ValueError(
+                    "can't optimize a non-leaf tensor; make it one with .detach().requires_grad_()"
+                )
+            if id(parameter) in taken:
+                raise ValueError("some parameters appear in more than one parameter group")
+        # One that is listed twice, as tied weights easily are, is stepped once.
+        distinct = dict(zip(parameters, entries, strict=True))
+        param_group["params"] = list(distinct)
+        if entries and isinstance(entries[0], tuple):
+            param_group["param_names"] = [name for name, _ in distinct.values()]
+        for name, default in self.defaults.items():
+            param_group.setdefault(name, default)
+        self.param_groups.append(param_group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear the gradients, which backward would otherwise add to."""
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if set_to_none:
+                    parameter._grad = None
+                elif parameter._grad is not None:
+                    parameter._grad.detach_().zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters from their gradients. A closure recomputes the loss first, and it is returned."""
+        raise NotImplementedError(f"{type(self).__name__} must define step()")
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the settings and state, with the parameters numbered in order."""
+        numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
+        return {
+            "state": {
+                numbers[parameter]: state for parameter, state in self.state.items() if parameter in numbers
+            },
+            "param_groups": [
+                {**_settings(group), "params": [numbers[parameter] for parameter in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take on a copy of what `state_dict` gave."""
+        saved = copy.deepcopy(state_dict)
+        theirs, ours = (
+            [len(group["params"]) for group in groups]
+            for groups in (saved["param_groups"], self.param_groups)
+        )
+        if theirs != ours:
+            raise ValueError(
+                f"the saved parameter groups have sizes {theirs}, but this optimiser's have {ours}"
+            )
+        numbers = [number for group in saved["param_groups"] for number in group["params"]]
+        state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for number, parameter in zip(numbers, self._parameters(), strict=True):
+            for name, value in saved["state"].get(number, {}).items():
+                follows_dtype = isinstance(value, Tensor) and name != "step" and value.is_floating_point()
+                state[parameter][name] = value.to(parameter.dtype) if follows_dtype else value
+        self.state = state
+        for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
+            group.update(_settings(settings))
+
+    def _parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def __repr__(self) -> str:
+        groups = (
+            f"\nParameter Group {number}\n"
+            + "".join(f"    {name}: {value}\n" for name, value in sorted(_settings(group).items()))
+            for number, group in enumerate(self.param_groups)
+        )
+        return f"{type(self).__name__} ({''.join(groups)})"
+
+
+def _settings(group: Group) -> Group:
+    return {name: value for name, value in group.items() if name != "params"}
+
+
+class FusedOptimizer(Optimizer):
+    """An optimiser whose step is one kernel call for each group.
+
+    `foreach` and `fused` choose among PyTorch's implementations of the same update, so any value is met.
+    """
+
+    UPDATE: Op
+
+    def __init__(self, params: Parameters, **defaults: Any) -> None:
+        for name in ("capturable", "differentiable"):
+            if defaults.get(name):
+                raise ValueError(f"{type(self).__name__}: {name}=True is not supported")
+        for name, value in defaults.items():
+            if isinstance(value, int | float) and not value >= 0:
+                raise ValueError(f"{type(self).__name__}: {name} can't be negative, got {value}")
+        super().__init__(params, defaults)
+
+    def _own_settings(self, group: Group) -> Sequence[float]:
+        """The kernel's settings, after those that all share."""
+        raise NotImplementedError
+
+    def _buffer_names(self, group: Group) -> Sequence[str | None]:
+        """The state that each of the kernel's three buffers is kept under; None for one that is unused."""
+        raise NotImplementedError
+
+    def _new_buffer(self, parameter: Tensor, group: Group) -> Tensor:
+        return full_like(parameter, 0)
+
+    def _step_count(self, state: dict[str, Any], group: Group) -> Tensor | None:
+        count: Tensor | None = state.get("step")
+        return state.setdefault("step", zeros((), dtype=dtypes.float32)) if count is None else count
+
+    def _operands(self, group: Group) -> list[Any]:
+        settings = (
+            group["lr"],
+            -1 if group["maximize"] else 1,
+            group["weight_decay"],
+            *self._own_settings(group),
+        )
+        operands: list[Any] = [*map(float, settings), *[None] * (SETTINGS - len(settings))]
+        names = self._buffer_names(group)
+        for parameter in group["params"]:
+            if parameter._grad is None:
+                continue
+            state = self.state[parameter] if any(names) else {}
+            operands += (parameter, parameter._grad, self._step_count(state, group))
+            for name in names:
+                if name and state.get(name) is None:
+                    state[name] = self._new_buffer(parameter, group)
+                operands.append(name and state[name])
+        return operands
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters from their gradients. A closure recomputes the loss first, and it is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        with no_grad():
+            for operands in [self._operands(group) for group in self.param_groups]:
+                apply_all(self.UPDATE, operands)
+        return loss
