@@ -30,9 +30,8 @@ class Hook(NamedTuple):
 
 def add_hook(hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool) -> HookHandle:
     """Put `hook` first or last in `hooks`."""
-    if not callable(hook.function):
-        raise TypeError(f"a hook must be callable, got {type(hook.function).__name__}")
-    handle = HookHandle(hooks, hook)
+    handle = HookHandle(hooks, hook.function)  # checks the function, and picks its key
+    hooks[handle.id] = hook
     hooks.move_to_end(handle.id, last=not prepend)
     return handle
 
