@@ -1,6 +1,6 @@
 // Convolution, and its gradient with respect to the input. Both slide a set of taps over a source
 // image and multiply by weights, so both are made of the same "pass".
-#include "convolution.h"
+#include "winograd.h"
 
 // The taps of a pass along one axis, and where its results go.
 typedef struct {
@@ -150,6 +150,8 @@ static pass_axis forward_axis(const conv_axis *axis) {
 // Operands: input, weight, bias or NULL, out.
 KERNEL(TYPED(convolution)) {
     convolution conv = read_convolution(plan);
+    if (suits_winograd(&conv))
+        return winograd_pass(context, &conv, false, operands[0], operands[1], operands[2], operands[3]);
     return run_pass(context,
                     (pass){.conv = &conv,
                            .y = forward_axis(&conv.y),
@@ -189,6 +191,8 @@ static pass_axis phase_axis(const conv_axis *axis, int64_t phase) {
 // Operands: the output's gradient, weight, and the input's gradient.
 KERNEL(TYPED(convolution_input_gradient)) {
     convolution conv = read_convolution(plan);
+    if (suits_winograd(&conv))
+        return winograd_pass(context, &conv, true, operands[0], operands[1], NULL, operands[2]);
     ib_status status = IB_OK;
     for (int64_t y = 0; y < smaller(conv.y.stride, conv.y.input); y++)
         for (int64_t x = 0; x < smaller(conv.x.stride, conv.x.input) && !status; x++)

@@ -39,3 +39,32 @@ INLINE window_axis input_windows(const conv_axis *axis) {
                          .origin = -axis->padding,
                          .extent = (axis->kernel - 1) * axis->dilation + 1};
 }
+
+// A weight's gradient is summed in a few shares, each over its own slabs, and a share's columns may
+// be cut into blocks. The shares depend on the shape alone, so the order of the sum does too.
+typedef struct {
+    int64_t slabs, shares, columns, task_columns, column_blocks;
+} weight_split;
+
+typedef struct {
+    int64_t share, first_slab, end_slab, column, columns;
+} weight_task;
+
+INLINE weight_split split_weight_work(int64_t slab_count, int64_t share_size, int64_t columns,
+                                      bool may_cut_columns) {
+    enum { MOST_SHARES = 16, BYTES_IN_ALL_SHARES = 2 << 20 };
+    int64_t fitting = BYTES_IN_ALL_SHARES / (share_size * sizeof(real));
+    int64_t shares = larger(1, smaller(smaller(slab_count, MOST_SHARES), fitting));
+    if (shares > 1) shares -= shares % 2; // an odd one would leave a core idle at the end
+    int64_t blocks = may_cut_columns ? divide_up(2 * ib_thread_count(), shares) : 1;
+    int64_t task_columns = blocks > 1 ? round_up(divide_up(columns, blocks), 2 * PANEL) : columns;
+
+    return (weight_split){slab_count, shares, columns, task_columns, divide_up(columns, task_columns)};
+}
+
+INLINE weight_task weight_task_at(const weight_split *split, int64_t task) {
+    int64_t share = task / split->column_blocks, column = task % split->column_blocks * split->task_columns;
+    return (weight_task){share, split->slabs * share / split->shares,
+                         split->slabs * (share + 1) / split->shares, column,
+                         smaller(split->task_columns, split->columns - column)};
+}

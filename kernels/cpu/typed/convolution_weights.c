@@ -1,13 +1,8 @@
 // A convolution's gradient with respect to its weight. It is the forward product with the two
 // tables swapped: a row is now a tap of a channel, and the depth runs over the windows.
-#include "convolution.h"
+#include "winograd.h"
 
-enum {
-    WINDOW_BLOCK = 192,      // windows whose gradients are packed at once
-    MOST_SHARES = 16,        // partial sums, each over its own slabs
-    PARTIAL_BYTES = 4 << 20, // that they may take together
-    TASKS_WANTED = 16,
-};
+enum { WINDOW_BLOCK = 192 }; // windows whose gradients are packed at once
 
 typedef struct {
     convolution conv;
@@ -15,7 +10,7 @@ typedef struct {
     const real *gradient;
     real *result;
     int64_t rows, columns; // of one group's product
-    int64_t shares, task_columns, column_blocks;
+    weight_split split;
     int64_t *input_rows, *partial_rows;
     real *partials; // (shares, rows, outputs)
 } weight_job;
@@ -36,9 +31,9 @@ static void add_depthwise(const weight_job *job, const real *buffer, const int64
 }
 
 static void add_groups(const weight_job *job, real *buffer, const int64_t *corners, int64_t windows,
-                       const real *gradient, real *partial, int64_t column) {
+                       const real *gradient, real *partial, const weight_task *mine) {
     const convolution *conv = &job->conv;
-    int64_t columns = smaller(job->task_columns, job->columns - column);
+    int64_t column = mine->column, columns = mine->columns;
     real *panels = buffer + job->input.buffer_size;
     for (int64_t group = 0; group < conv->groups; group++) {
         int64_t channel = group * job->columns + column;
@@ -59,14 +54,11 @@ static void add_groups(const weight_job *job, real *buffer, const int64_t *corne
 static void share_task(const void *opaque, int64_t task, void *buffer) {
     const weight_job *job = opaque;
     const convolution *conv = &job->conv;
-    int64_t share = task / job->column_blocks, column = task % job->column_blocks * job->task_columns;
-    real *partial = job->partials + share * job->rows * conv->outputs;
-    int64_t width =
-        job->column_blocks == 1 ? conv->outputs : smaller(job->task_columns, job->columns - column);
+    weight_task mine = weight_task_at(&job->split, task);
+    real *partial = job->partials + mine.share * job->rows * conv->outputs;
     for (int64_t row = 0; row < job->rows; row++)
-        memset(partial + row * conv->outputs + column, 0, width * sizeof(real));
-    int64_t end = job->input.count * (share + 1) / job->shares;
-    for (int64_t index = job->input.count * share / job->shares; index < end; index++) {
+        memset(partial + row * conv->outputs + mine.column, 0, conv->groups * mine.columns * sizeof(real));
+    for (int64_t index = mine.first_slab; index < mine.end_slab; index++) {
         slab part = load_slab(&job->input, index, buffer);
         int64_t first = (part.image * conv->y.out + part.row) * conv->x.out;
         for (int64_t w = 0, block = even_part(part.windows, WINDOW_BLOCK); w < part.windows; w += block) {
@@ -75,7 +67,7 @@ static void share_task(const void *opaque, int64_t task, void *buffer) {
             if (is_depthwise(conv))
                 add_depthwise(job, buffer, job->input.corners + w, windows, gradient, partial);
             else
-                add_groups(job, buffer, job->input.corners + w, windows, gradient, partial, column);
+                add_groups(job, buffer, job->input.corners + w, windows, gradient, partial, &mine);
         }
     }
 }
@@ -89,7 +81,7 @@ static void gather_task(const void *opaque, int64_t task, MAYBE_UNUSED void *wor
         for (int64_t tap = 0; tap < taps; tap++) {
             const real *from = job->partials + (tap * channels + channel) * outputs + first;
             vector sum = splat(0);
-            for (int64_t share = 0; share < job->shares; share++)
+            for (int64_t share = 0; share < job->split.shares; share++)
                 sum += load_first(from + share * job->rows * outputs, lanes);
             for (int64_t lane = 0; lane < lanes; lane++)
                 job->result[(first + lane) * job->rows + channel * taps + tap] = sum[lane];
@@ -100,6 +92,8 @@ static void gather_task(const void *opaque, int64_t task, MAYBE_UNUSED void *wor
 KERNEL(TYPED(convolution_weight_gradient)) {
     weight_job job = {.conv = read_convolution(plan), .gradient = operands[0], .result = operands[2]};
     const convolution *conv = &job.conv;
+    if (suits_winograd(conv))
+        return winograd_weight_gradient(context, conv, operands[0], operands[1], operands[2]);
     job.input = (slabs){.images = operands[1],
                         .batch = conv->batch,
                         .channels = conv->inputs,
@@ -109,13 +103,8 @@ KERNEL(TYPED(convolution_weight_gradient)) {
     int64_t channels = conv->inputs / conv->groups;
     job.rows = conv->taps * channels;
     job.columns = conv->outputs / conv->groups;
-    int64_t partial_bytes = job.rows * conv->outputs * sizeof(real);
-    job.shares = larger(1, smaller(smaller(job.input.count, MOST_SHARES), PARTIAL_BYTES / partial_bytes));
-    int64_t blocks = conv->groups > 1 ? 1 : divide_up(TASKS_WANTED, job.shares);
-    job.task_columns = blocks > 1 ? round_up(divide_up(job.columns, blocks), 2 * PANEL) : job.columns;
-    job.column_blocks = divide_up(job.columns, job.task_columns);
-
-    job.partials = scratch(context, job.shares * partial_bytes);
+    job.split = split_weight_work(job.input.count, job.rows * conv->outputs, job.columns, conv->groups == 1);
+    job.partials = scratch(context, job.split.shares * job.rows * conv->outputs * sizeof(real));
     job.input_rows = scratch(context, 2 * job.rows * sizeof(int64_t));
     if (!job.partials || !job.input_rows) return IB_OUT_OF_MEMORY;
     job.partial_rows = job.input_rows + job.rows;
@@ -127,10 +116,10 @@ KERNEL(TYPED(convolution_weight_gradient)) {
                 tap / conv->x.kernel * conv->y.dilation * job.input.row_step +
                 tap % conv->x.kernel * conv->x.dilation * job.input.pixel_step + channel;
 
-    int64_t reals = job.input.buffer_size + packed_size(WINDOW_BLOCK, job.task_columns);
+    int64_t reals = job.input.buffer_size + packed_size(WINDOW_BLOCK, job.split.task_columns);
     ib_status status = run_tasks(context, (tasks){.run = share_task,
                                                   .job = &job,
-                                                  .count = job.shares * job.column_blocks,
+                                                  .count = job.split.shares * job.split.column_blocks,
                                                   .workspace_bytes = reals * sizeof(real),
                                                   .flush_denormals = true});
     if (status) return status;

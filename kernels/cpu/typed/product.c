@@ -26,13 +26,20 @@ typedef struct {
     int64_t first_row, end_row, column, depth;
     const int64_t *left_depths;
     const real *panel;
+    int64_t panel_step;
     bool accumulate;
 } strip;
+
+#define FOR_EACH_SUM                                                                                         \
+    UNROLLED                                                                                                 \
+    for (int r = 0; r < height; r++) UNROLLED                                                                \
+    for (int v = 0; v < vectors; v++)
 
 // The register tile. With constant sizes the loops unroll, and `sums` never touches memory.
 INLINE void multiply_tile(const strip *s, int64_t row, const int height, const int vectors) {
     const product *p = s->whole;
     const real *left[TALLEST], *panel = s->panel;
+    int64_t panel_step = s->panel_step;
     vector sums[TALLEST][WIDEST];
     UNROLLED
     for (int r = 0; r < height; r++) {
@@ -40,19 +47,21 @@ INLINE void multiply_tile(const strip *s, int64_t row, const int height, const i
         UNROLLED
         for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
     }
-#pragma GCC unroll 2
-    for (const int64_t *k = s->left_depths, *end = k + s->depth; k < end; k++, panel += vectors * LANES) {
-        UNROLLED
-        for (int r = 0; r < height; r++) {
-            UNROLLED
-            for (int v = 0; v < vectors; v++) sums[r][v] += left[r][*k] * load(panel + v * LANES);
-        }
+    for (const int64_t *k = s->left_depths, *end = k + s->depth; k < end; k++, panel += panel_step) {
+        FOR_EACH_SUM sums[r][v] += left[r][*k] * load(panel + v * LANES);
     }
     int64_t last_lanes = p->columns - s->column - (vectors - 1) * LANES, rows = s->end_row - row;
     const real *bias = p->bias ? p->bias + s->column : NULL;
     real *out = p->out + s->column;
     const int64_t *out_rows = p->out_rows + row;
     bool accumulate = s->accumulate;
+    if (rows >= height && last_lanes >= LANES) { // the usual case, without a test for each vector
+        if (accumulate || bias) {
+            FOR_EACH_SUM sums[r][v] += load((accumulate ? out + out_rows[r] : bias) + v * LANES);
+        }
+        FOR_EACH_SUM store(out + out_rows[r] + v * LANES, sums[r][v]);
+        return;
+    }
     UNROLLED
     for (int r = 0; r < height; r++) {
         if (r >= rows) break;
@@ -93,20 +102,23 @@ static void (*const strip_of_width[])(const strip *) = {
 };
 
 void multiply(const product *p) {
-    int64_t depth_block = even_part(p->depth, DEPTH_BLOCK);
+    int64_t depth_block = p->depth > DEPTH_BLOCK ? even_part(p->depth, DEPTH_BLOCK) : DEPTH_BLOCK;
     // An empty depth still takes one pass, which writes the bias or zeros.
     for (int64_t k = 0; k == 0 || k < p->depth; k += depth_block)
         for (int64_t row = 0; row < p->rows; row += ROW_BLOCK)
             for (int64_t column = 0; column < p->columns;) {
                 int vectors = panel_vectors(p->columns - column);
-                strip_of_width[vectors](&(strip){.whole = p,
-                                                 .first_row = row,
-                                                 .end_row = smaller(row + ROW_BLOCK, p->rows),
-                                                 .column = column,
-                                                 .depth = smaller(depth_block, p->depth - k),
-                                                 .left_depths = p->left_depths + k,
-                                                 .panel = p->panels + column * p->depth + k * vectors * LANES,
-                                                 .accumulate = p->accumulate || k > 0});
+                int64_t step = p->unpacked_step ? p->unpacked_step : vectors * LANES;
+                strip_of_width[vectors](
+                    &(strip){.whole = p,
+                             .first_row = row,
+                             .end_row = smaller(row + ROW_BLOCK, p->rows),
+                             .column = column,
+                             .depth = smaller(depth_block, p->depth - k),
+                             .left_depths = p->left_depths + k,
+                             .panel = p->panels + column * (p->unpacked_step ? 1 : p->depth) + k * step,
+                             .panel_step = step,
+                             .accumulate = p->accumulate || k > 0});
                 column += vectors * LANES;
             }
 }

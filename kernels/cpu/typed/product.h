@@ -16,7 +16,8 @@ typedef struct {
     const real *left;
     const int64_t *left_rows, *left_depths;
     const real *panels;
-    real *out; // element (i, j) is out[out_rows[i] + j]
+    int64_t unpacked_step; // if not 0, `panels` is a plain matrix with rows this far apart, in whole vectors
+    real *out;             // element (i, j) is out[out_rows[i] + j]
     const int64_t *out_rows;
     const real *bias; // by column, or NULL
     bool accumulate;  // add to out, in place of a bias

@@ -17,7 +17,10 @@ typedef int64_t lane_integer;
 #define TYPED(name) name##_int64
 #endif
 
-enum { LANES = VECTOR_BYTES / sizeof(real) };
+enum { LANES = VECTOR_BYTES / sizeof(real), LINE = 64 / sizeof(real) };
+
+// Rows a multiple of four cache lines apart would crowd into a few of the cache's sets.
+INLINE int64_t uncrowded(int64_t step) { return step % (4 * LINE) ? step : step + LINE; }
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 // What comparing two vectors gives: all ones or all zeros in each lane.

@@ -5,7 +5,7 @@ enum {
     MOST_WINDOWS = 1024,
     FEWEST_WINDOWS = 96, // fewer would not repay reading the weights
     SLABS_WANTED = 16,
-    LINE = 64 / sizeof(real),
+
 };
 
 static int64_t covered(const window_axis *axis, int64_t windows) {
@@ -14,19 +14,20 @@ static int64_t covered(const window_axis *axis, int64_t windows) {
 
 ib_status plan_slabs(ib_context *context, slabs *all) {
     const window_axis *y = &all->y, *x = &all->x;
-    // Pixels a multiple of four cache lines apart would crowd into a few of the cache's sets.
-    all->pixel_step = all->channels + (all->channels % (4 * LINE) ? 0 : LINE);
+    all->pixel_step = uncrowded(all->channels);
     all->row_step = covered(x, x->windows) * all->pixel_step;
 
     int64_t fitting = BUFFER_BYTES / sizeof(real) / (all->pixel_step * y->step * x->step);
     int64_t shared = all->batch * y->windows * x->windows / SLABS_WANTED;
-    int64_t windows = larger(FEWEST_WINDOWS, smaller(MOST_WINDOWS, smaller(fitting, shared)));
+    int64_t windows = larger(divide_up(FEWEST_WINDOWS, smaller(2, y->step * x->step)),
+                             smaller(MOST_WINDOWS, smaller(fitting, shared)));
     all->slab_rows = even_part(y->windows, divide_up(windows, x->windows));
     all->slab_images = even_part(all->batch, larger(1, windows / (y->windows * x->windows)));
     all->slab_windows = all->slab_images * all->slab_rows * x->windows;
     all->count = divide_up(all->batch, all->slab_images) * divide_up(y->windows, all->slab_rows);
     all->image_step = covered(y, all->slab_rows) * all->row_step;
-    all->buffer_size = round_up(all->slab_images * all->image_step, LINE);
+    all->buffer_size =
+        round_up(all->slab_images * all->image_step, LINE) + LINE; // room to read whole vectors
 
     int64_t *corner = all->corners = scratch(context, all->slab_windows * sizeof(int64_t));
     if (!corner) return IB_OUT_OF_MEMORY;
