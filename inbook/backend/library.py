@@ -42,7 +42,8 @@ if not _runs_here(instruction_set):
         f"INBOOK_ISA is {instruction_set!r}, but this machine runs only {', '.join(usable_instruction_sets())}"
     )
 
-lib: Any = ffi.dlopen(_path(instruction_set))
+path = _path(instruction_set)
+lib: Any = ffi.dlopen(path)
 
 # Memory goes back through a C finaliser. One written in Python could swallow a Ctrl-C.
 _allocator = ffi.new_allocator(lib.ib_allocate, lib.ib_release, should_clear_after_alloc=False)

@@ -13,6 +13,7 @@ from inbook.core import dtypes
 from inbook.core.apply import apply_all
 from inbook.core.errors import not_a_tensor
 from inbook.core.op import Op
+from inbook.ops.arguments import real_number
 from inbook.ops.creation import full_like, zeros
 from inbook.ops.updates import SETTINGS
 
@@ -76,7 +77,7 @@ class Optimizer:
                     parameter._grad.detach_().zero_()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update the parameters from their gradients. A closure recomputes the loss first, and it is returned."""
+        """Update the parameters from their gradients. Returns the loss that a closure computes first."""
         raise NotImplementedError(f"{type(self).__name__} must define step()")
 
     def state_dict(self) -> dict[str, Any]:
@@ -100,9 +101,7 @@ class Optimizer:
             for groups in (saved["param_groups"], self.param_groups)
         )
         if theirs != ours:
-            raise ValueError(
-                f"the saved parameter groups have sizes {theirs}, but this optimiser's have {ours}"
-            )
+            raise ValueError(f"the saved parameter groups have sizes {theirs}, but these have {ours}")
         numbers = [number for group in saved["param_groups"] for number in group["params"]]
         state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, parameter in zip(numbers, self._parameters(), strict=True):
@@ -141,6 +140,7 @@ class FusedOptimizer(Optimizer):
         for name in ("capturable", "differentiable"):
             if defaults.get(name):
                 raise ValueError(f"{type(self).__name__}: {name}=True is not supported")
+        real_number("lr", defaults["lr"])
         for name, value in defaults.items():
             if isinstance(value, int | float) and not value >= 0:
                 raise ValueError(f"{type(self).__name__}: {name} can't be negative, got {value}")
@@ -182,7 +182,7 @@ class FusedOptimizer(Optimizer):
         return operands
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update the parameters from their gradients. A closure recomputes the loss first, and it is returned."""
+        """Update the parameters from their gradients. Returns the loss that a closure computes first."""
         loss = None
         if closure is not None:
             with enable_grad():
