@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -92,22 +93,40 @@ class Normalize:
             raise TypeError(f"Normalize takes a float tensor, but got {tensor.dtype}")
         if tensor.ndim < 3:
             raise ValueError(f"Normalize takes a shape of (..., C, H, W), but got {tuple(tensor.shape)}")
-        mean, std = _per_channel("mean", self.mean, tensor), _per_channel("std", self.std, tensor)
-        if not std.all():
-            raise ValueError(f"Normalize would divide by zero: std={self.std} has a zero as {tensor.dtype}")
+        if _is_plain(self.mean) and _is_plain(self.std):
+            mean, std = _remembered_statistics(tuple(self.mean), tuple(self.std), tensor.dtype, tensor.shape)
+        else:
+            mean, std = _statistics(self.mean, self.std, tensor.dtype, tensor.shape)
         return tensor.sub_(mean).div_(std) if self.inplace else (tensor - mean) / std
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(mean={self.mean}, std={self.std})"
 
 
-def _per_channel(name: str, values: Any, image: inbook.Tensor) -> inbook.Tensor:
-    statistic = inbook.as_tensor(values, dtype=image.dtype)
+def _is_plain(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(value, int | float) for value in values)
+
+
+def _per_channel(name: str, values: Any, dtype: inbook.dtype, shape: inbook.Size) -> inbook.Tensor:
+    statistic = inbook.as_tensor(values, dtype=dtype)
     if statistic.ndim != 1:
         return statistic
-    if len(statistic) not in (1, image.shape[-3]):
+    if len(statistic) not in (1, shape[-3]):
         raise RuntimeError(
             f"Normalize has {len(statistic)} values of {name}, but the image, of shape "
-            f"{tuple(image.shape)}, has {image.shape[-3]} channel(s)"
+            f"{tuple(shape)}, has {shape[-3]} channel(s)"
         )
     return statistic.reshape(-1, 1, 1)
+
+
+def _statistics(
+    mean: Any, std: Any, dtype: inbook.dtype, shape: inbook.Size
+) -> tuple[inbook.Tensor, inbook.Tensor]:
+    offset, scale = _per_channel("mean", mean, dtype, shape), _per_channel("std", std, dtype, shape)
+    if not scale.all():
+        raise ValueError(f"Normalize would divide by zero: std={std} has a zero as {dtype}")
+    return offset, scale
+
+
+# Making these two tensors costs more than normalising a small image with them.
+_remembered_statistics = functools.lru_cache(maxsize=16)(_statistics)

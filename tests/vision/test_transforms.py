@@ -66,3 +66,11 @@ def test_compose_goes_in_order():
 def test_mistakes_are_named(mistake, error, cause):
     with pytest.raises(error, match=cause):
         mistake()
+
+
+def test_normalize_follows_a_change_of_statistics_or_dtype():
+    normalize, image = Normalize([1.0], [2.0]), inbook.full((1, 1, 1), 5.0)
+    assert normalize(image).item() == 2
+    normalize.mean[0] = 0.1
+    assert normalize(image).item() == pytest.approx(2.45)
+    assert normalize(image.double()).item() == (5 - 0.1) / 2
