@@ -124,6 +124,8 @@ class _Painter:
     def _op(self, index: int, least_width: float, height: float) -> Box:
         vertex = self.graph.vertices[index]
         name, path, figure = _clip(vertex.label), _clip(layer_path(vertex)), self.gradients[index].brief
+        if path.isdigit():  # a bare place in a Sequential would read as a value
+            path = f"layer {path}"
         second_line = text_width(path, SMALL_SIZE) + PADDING + text_width(figure, SMALL_SIZE)
         content = max(text_width(name, TITLE_SIZE, bold=True), second_line)
         width = max(content + 2 * PADDING, OP_WIDTH, least_width)

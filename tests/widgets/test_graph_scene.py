@@ -153,3 +153,9 @@ def test_a_huge_graph_shows_its_end_and_says_so(make, size):
     assert f"of its {ops:,} ops" in scene.notes[0]
     assert len(scene.boxes) < 500
     assert len(graph.vertices) - 1 in {box.vertex for box in scene.boxes}
+
+
+def test_a_place_in_a_sequential_is_not_shown_as_a_bare_number():
+    words = {text.text for box in build_scene(dense(layer="3")).boxes for text in box.texts}
+    assert "layer 3" in words
+    assert "3" not in words
