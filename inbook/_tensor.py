@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 import numpy as np
 
 from inbook import _printing
 from inbook.autograd import attributes
 from inbook.core import devices, dtypes
+from inbook.core.errors import explained
 from inbook.core.layout import Size
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.ops import (
@@ -382,7 +383,7 @@ class Tensor(TensorBase):
     mul_ = in_place_form(arithmetic.mul)
     relu_ = in_place_form(activations.relu)
 
-    # Python's protocols
+    # Python's protocols. Those annotated are ones that mypy meets in an op's rules before it gets here.
 
     __add__ = _operator(arithmetic.add)
     __radd__ = _operator(arithmetic.add, reflected=True)
@@ -390,7 +391,7 @@ class Tensor(TensorBase):
     __sub__ = _operator(arithmetic.sub)
     __rsub__ = _operator(arithmetic.sub, reflected=True)
     __isub__ = _operator(arithmetic.sub_)
-    __mul__ = _operator(arithmetic.mul)
+    __mul__: ClassVar[_Operator] = _operator(arithmetic.mul)
     __rmul__ = _operator(arithmetic.mul, reflected=True)
     __imul__ = _operator(mul_)
     __truediv__ = _operator(arithmetic.div)
@@ -405,10 +406,10 @@ class Tensor(TensorBase):
     __pow__ = _operator(arithmetic.pow)
     __rpow__ = _operator(arithmetic.pow, reflected=True)
     __ipow__ = _operator(arithmetic.pow_)
-    __and__ = _operator(comparison.bitwise_and)
+    __and__: ClassVar[_Operator] = _operator(comparison.bitwise_and)
     __rand__ = _operator(comparison.bitwise_and, reflected=True)
     __iand__ = _operator(in_place_form(comparison.bitwise_and))
-    __or__ = _operator(comparison.bitwise_or)
+    __or__: ClassVar[_Operator] = _operator(comparison.bitwise_or)
     __ror__ = _operator(comparison.bitwise_or, reflected=True)
     __ior__ = _operator(in_place_form(comparison.bitwise_or))
     __xor__ = _operator(comparison.bitwise_xor)
@@ -422,7 +423,7 @@ class Tensor(TensorBase):
     __le__ = _operator(comparison.le)
     __gt__ = _operator(comparison.gt)
     __ge__ = _operator(comparison.ge)
-    __neg__ = arithmetic.neg
+    __neg__: ClassVar[Callable[[Tensor], Tensor]] = arithmetic.neg
     __abs__ = arithmetic.abs
     __invert__ = comparison.bitwise_not
     __getitem__ = subscripts.getitem
@@ -454,11 +455,16 @@ class Tensor(TensorBase):
             )
         return builtins.bool(self.item())
 
+    def _only_element(self) -> Any:
+        if self.numel() != 1:
+            raise explained(ValueError("only a tensor with one element can become a number"), input=self)
+        return self.item()
+
     def __float__(self) -> builtins.float:
-        return builtins.float(self.item())
+        return builtins.float(self._only_element())
 
     def __int__(self) -> builtins.int:
-        return builtins.int(self.item())
+        return builtins.int(self._only_element())
 
     def __index__(self) -> builtins.int:
         if self.numel() != 1 or self.is_floating_point():
@@ -480,6 +486,11 @@ class Tensor(TensorBase):
 
     def _user_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_grad", "_leaf")}
+
+    def __copy__(self) -> Self:
+        twin = self.detach().as_subclass(type(self)).requires_grad_(self.requires_grad)
+        vars(twin).update(self._user_attributes())
+        return twin
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:

@@ -63,6 +63,7 @@ class BackwardPass:
                 )
                 if wanted:
                     self._step(node, gradients, wanted)
+                del gradients  # before the next node's hooks and copies allocate
         finally:
             state.grad_enabled, state.source, state.scope = outer
 

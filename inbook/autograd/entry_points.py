@@ -30,8 +30,8 @@ def tracked_edge(function: str, name: str, tensor: Tensor) -> Edge:
     edge = edge_of(tensor)
     if edge is None:
         message = (
-            f"{function}: the {name} does not require grad. Nothing that it came from has requires_grad=True, "
-            "or the way there was cut by no_grad(), detach() or an integer result"
+            f"{function}: the {name} does not require grad. Nothing that it came from has "
+            "requires_grad=True, or the way there was cut by no_grad(), detach() or an integer result"
         )
         raise explained(RuntimeError(message), **{name: tensor})
     return edge

@@ -126,7 +126,7 @@ class Function:
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
-        """Compute the outputs from `ctx` and the inputs; from the inputs alone if `setup_context` is defined."""
+        """Compute the outputs from `ctx` and the inputs; with `setup_context`, from the inputs alone."""
         raise NotImplementedError("a Function must define forward")
 
     @staticmethod
@@ -153,8 +153,12 @@ class Function:
         outputs = list(returned) if isinstance(returned, tuple) else [returned]
         node = FunctionNode(cls, context, inputs, outputs)
         excluded, context._without_gradient = set(map(id, context._without_gradient)), ()
+        given = {x._array.storage for x in inputs if isinstance(x, TensorBase)}
         for place, output in enumerate(outputs):
             if isinstance(output, TensorBase):
                 has_gradient = output._array.layout.dtype.is_floating_point and id(output) not in excluded
-                outputs[place] = wrap(output._array, node.origin, (node, place) if has_gradient else None)
+                array = output._array
+                if array.storage in given:  # or a write to it would change an input behind its history
+                    array = array.converted(array.layout.like())
+                outputs[place] = wrap(array, node.origin, (node, place) if has_gradient else None)
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]

@@ -1,7 +1,6 @@
 """Handles that take a registered hook away again."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any, Self
 
 _keys = itertools.count()
@@ -10,7 +9,7 @@ _keys = itertools.count()
 class HookHandle:
     """Adds a hook to a dictionary of hooks; `remove()`, or the end of a `with` block, takes it out."""
 
-    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+    def __init__(self, hooks: dict[int, Any], hook: object) -> None:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
         # A dictionary unpickled from another process may already have the next key.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -73,6 +74,6 @@ class LayerNames:
 
     def _paths_under(self, root: object) -> dict[int, str]:
         if id(root) not in self._paths:
-            named = getattr(root, "named_modules", list)()
+            named: Iterable[tuple[str, object]] = getattr(root, "named_modules", list)()
             self._paths[id(root)] = {id(module): path for path, module in named}
         return self._paths[id(root)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
 from inbook.core.source import calling_source
 
@@ -29,6 +29,10 @@ class TensorBase:
     def _follow_base(self) -> None:
         """Bring a view's history up to date, after its base was written to."""
         raise NotImplementedError
+
+
+def is_a_tensor(value: object) -> TypeGuard[Tensor]:
+    return isinstance(value, TensorBase)
 
 
 def wrap(array: Array, origin: Origin, edge: Edge | None = None) -> Tensor:

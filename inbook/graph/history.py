@@ -1,4 +1,4 @@
-"""Reads a tensor's history into a `Graph`. Looking changes nothing: no hook runs, and no `.grad` is touched."""
+"""Reads a tensor's history into a `Graph`. Looking changes nothing: no hook runs, and no `.grad` moves."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ def _computed_gradients(root: Tensor, edge: node.Edge) -> dict[node.Edge, float 
 
 
 def _kept_gradients(nodes: list[Node]) -> dict[node.Edge, float | None]:
+    tensors: dict[node.Edge, Tensor | None]
     tensors = {(each, 0): each.variable for each in nodes if isinstance(each, Leaf)}
     tensors |= {(each, output): held() for each in nodes for output, held in (each.retained or {}).items()}
     return {

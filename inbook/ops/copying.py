@@ -10,7 +10,7 @@ from inbook.core.array import Array, Storage
 from inbook.core.devices import check_device, device, memory_format
 from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, require_tensor, type_name
-from inbook.core.layout import Layout, channels_last, contiguous, copy_walks, strided
+from inbook.core.layout import Layout, channels_last, contiguous, copy_walks
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase, made_here
 from inbook.ops.arguments import check_expands
@@ -35,9 +35,6 @@ def zeros_call(out: Layout, input_count: int) -> Call:
 
 
 def _infer_assign(old: Layout, new: Layout) -> Call:
-    # Assignment lets the value have extra leading dimensions of size 1.
-    while new.ndim > old.ndim and new.shape[0] == 1:
-        new = strided(new.dtype, new.shape[1:], new.strides[1:])
     check_expands(new.shape, old.shape)
     return Call("assign", [old], layouts=copy_walks(new, old))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ from inbook.core import dtypes
 from inbook.core.dtypes import dtype
 from inbook.core.errors import type_name
 from inbook.core.layout import MAX_RANK, contiguous
-from inbook.core.tensor_base import TensorBase, made_here
+from inbook.core.tensor_base import is_a_tensor, made_here
 from inbook.ops.copying import cast, check_fits, detach, to
 from inbook.ops.creation import Device, Options, chosen_dtype, finished
 from inbook.ops.exchange import array_from_numpy, from_numpy, is_shareable, to_numpy
@@ -18,48 +19,56 @@ from inbook.ops.exchange import array_from_numpy, from_numpy, is_shareable, to_n
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
+_PYTHON_NUMBERS = {bool, int, float}
 
-def _unwrap(data: Any, found: set[dtype], depth: int = 0) -> Any:
-    """Nested data with its tensors as arrays. `found` collects the dtypes of its arrays and tensors."""
-    if isinstance(data, list | tuple):
+
+def _unwrap(data: Any, kinds: set[Any], depth: int = 0) -> Any:
+    """Nested data with its tensors as arrays. `kinds` collects Python types, and the names of dtypes."""
+    if isinstance(data, list | tuple | range):
         if depth >= MAX_RANK:
             raise ValueError(f"it is nested more than {MAX_RANK} deep")
-        if set(map(type, data)) <= {float, int, bool}:
+        if (types := set(map(type, data))) <= _PYTHON_NUMBERS:
+            kinds |= types
             return data
-        return [_unwrap(item, found, depth + 1) for item in data]
-    if isinstance(data, TensorBase):
-        own = data._array.layout.dtype
-        found.add(own)
-        return to_numpy(cast(detach(data), dtypes.float32 if own is dtypes.bfloat16 else own))  # type: ignore[arg-type]
-    if hasattr(data, "__array__"):
-        data = np.asarray(data)
-        found.add(dtypes.BY_NAME.get(data.dtype.name, dtypes.int64))
-    return data
+        return [_unwrap(item, kinds, depth + 1) for item in data]
+    if is_a_tensor(data):
+        kinds.add(data.dtype.name)
+        return to_numpy(cast(detach(data), dtypes.float32 if data.dtype is dtypes.bfloat16 else data.dtype))
+    if isinstance(data, int | float) and not isinstance(data, np.generic):
+        kinds.add(next(kind for kind in (bool, int, float) if isinstance(data, kind)))
+        return data
+    values = np.asarray(data)
+    if values.dtype.kind not in "biuf":
+        held = f" of {values.dtype}" if hasattr(data, "__array__") else ""
+        raise TypeError(f"tensor: expected booleans, integers or floats, got {type_name(data)}{held}")
+    kinds.add(values.dtype.name)
+    return values
+
+
+def _natural_dtype(kinds: set[Any]) -> dtype:
+    known = {**dtypes.BY_NAME, bool: dtypes.bool, int: dtypes.int64, float: dtypes.get_default_dtype()}
+    if unknown := kinds - known.keys():
+        raise TypeError(f"tensor: there is no {min(unknown)} dtype; pass dtype=, such as inbook.int64")
+    return functools.reduce(dtypes.promote_types, (known[kind] for kind in kinds or {float}))
 
 
 def _read(data: Any, wanted: dtype | None) -> tuple[np.ndarray, dtype]:
-    found: set[dtype] = set()
+    kinds: set[Any] = set()
     try:
-        values = np.asarray(_unwrap(data, found), order="C")
+        values = np.asarray(_unwrap(data, kinds), order="C")
     except ValueError as error:
         raise ValueError(f"tensor: the data must be nested lists of equal lengths, but {error}") from None
-    if values.dtype.kind not in "biuf":
-        odd = next((each for each in values.flat if not isinstance(each, float)), values.dtype)
-        raise TypeError(f"tensor: expected booleans, floats or 64-bit integers, got {type_name(odd)}")
-    natural = dtypes.BY_NAME.get(values.dtype.name)
-    if natural is not None and natural.is_floating_point and dtypes.float64 not in found:
-        floats = [each for each in found if each.is_floating_point]
-        natural = floats[0] if len(floats) == 1 else dtypes.get_default_dtype()
-    wanted = wanted or natural
-    if wanted is None:
-        raise TypeError(f"tensor: there is no {values.dtype.name} dtype; pass dtype=, such as inbook.int64")
-    if not found and values.size and wanted is not natural:
-        check_fits(values.min().item(), wanted)
-        check_fits(values.max().item(), wanted)
+    wanted = wanted or _natural_dtype(kinds)
+    if kinds <= _PYTHON_NUMBERS and values.size and wanted.category == dtypes.INTEGER:
+        # NumPy has then read them as unsigned, as floats or as objects.
+        if values.dtype not in (np.int64, np.bool_) and float not in kinds:
+            raise ValueError("tensor: an integer does not fit in 64 bits; write it as a float")
+        if values.dtype.name != wanted.name:
+            check_fits(float(values.min()), wanted)
+            check_fits(float(values.max()), wanted)
     if not is_shareable(values):
-        values = values.astype(
-            np.float64 if wanted.is_floating_point or values.dtype.kind == "f" else np.int64
-        )
+        is_whole = values.dtype.kind in "iu" and not wanted.is_floating_point
+        values = values.astype(np.int64 if is_whole else np.float64)
     return values, wanted
 
 
@@ -67,8 +76,8 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """Return a new tensor holding a copy of `data`: a number, nested lists, a NumPy array or a tensor."""
     chosen = chosen_dtype("tensor", options)
     wanted = None if options.get("dtype") is None else chosen
-    if isinstance(data, TensorBase):
-        return finished(to(detach(data), dtype=wanted, copy=True), "tensor", options)  # type: ignore[arg-type]
+    if is_a_tensor(data):
+        return finished(to(detach(data), dtype=wanted, copy=True), "tensor", options)
     values, wanted = _read(data, wanted)
     array = array_from_numpy(values).converted(contiguous(wanted, values.shape))
     return finished(made_here(array, "tensor"), "tensor", options)
@@ -78,6 +87,6 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> T
     """Return `data` as a tensor, sharing its memory where that is possible."""
     if isinstance(data, np.ndarray) and is_shareable(data):
         data = from_numpy(data)
-    if isinstance(data, TensorBase):
-        return to(data, dtype=dtype, device=device)  # type: ignore[arg-type]
+    if is_a_tensor(data):
+        return to(data, dtype=dtype, device=device)
     return tensor(data, dtype=dtype, device=device)

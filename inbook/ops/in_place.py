@@ -33,6 +33,9 @@ def apply_in_place(op: Op, target: Tensor, inputs: Sequence[Any], attributes: tu
     require_tensor(op.name, input=target)
     if current.state.grad_enabled:
         _refuse_leaf(op, target)
+        if not op.is_differentiable and edge_of(target) is not None:
+            # Assignment records that the old values no longer count.
+            return copy_(target, apply(op, inputs, attributes))
     if target._array.layout.repeats_elements and (op is not ASSIGN or isinstance(inputs[1], TensorBase)):
         message = f"{op.name}: several elements of the written-to tensor {_SAME_PLACE}; clone() it first"
         raise explained(RuntimeError(message), input=target)
@@ -78,7 +81,7 @@ def _apart_from(op: Op, target: Tensor, operand: Any) -> Any:
 def _take_history(target: Tensor, edge: Edge) -> None:
     _move_edge(target, edge)
     base = target._base
-    if base is None or base._array.storage is not target._array.storage:
+    if base is None or not _lies_within(target._array, base._array):
         target._base = None
         return
     frame = base._array.layout
@@ -98,6 +101,12 @@ def _move_edge(tensor: Tensor, edge: Edge) -> None:
     tensor._edge = edge
 
 
+def _lies_within(view: Array, base: Array) -> bool:
+    """True of every view, until its base is given other `.data`."""
+    room = base.layout.nbytes - view.layout.nbytes
+    return view.storage is base.storage and 0 <= view.address - base.address <= room
+
+
 def _offset(view: Array, base: Array) -> int:
     return (view.address - base.address) // view.layout.dtype.itemsize
 
@@ -105,7 +114,7 @@ def _offset(view: Array, base: Array) -> int:
 def follow_base(view: Tensor) -> None:
     base, state = view._base, current.state
     assert base is not None
-    if base._array.storage is not view._array.storage:  # the base was given new `.data`
+    if base._edge is None or not _lies_within(view._array, base._array):  # it was detached, or replaced
         view._base = None
         return
     was_enabled, state.grad_enabled = state.grad_enabled, True
@@ -113,7 +122,9 @@ def follow_base(view: Tensor) -> None:
         fresh = region(base, view._array.layout, _offset(view._array, base._array))
     finally:
         state.grad_enabled = was_enabled
-    view._edge, view._base_edge = fresh._edge, base._edge
+    assert fresh._edge is not None
+    _move_edge(view, fresh._edge)
+    view._base_edge = base._edge
 
 
 def region(tensor: Tensor, layout: Layout, offset: int) -> Tensor:

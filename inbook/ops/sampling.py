@@ -13,7 +13,7 @@ from inbook.core.op import Call
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import check_floating, integer, integers, real_number
 from inbook.ops.copying import cast
-from inbook.ops.creation import Options, chosen_dtype, finished, layout_like, sized_layout
+from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_like, sized_layout
 from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
 from inbook.ops.in_place import copy_
 
@@ -44,6 +44,19 @@ def chosen(generator: Generator | None) -> Generator:
     return generator or default_generator
 
 
+def _normal(
+    generator: Generator, parameters: tuple[float, float], layout: Layout, target: Tensor | None = None
+) -> Tensor:
+    whole = layout.numel // 16 * 16
+    if layout.dtype.itemsize != 2 or whole in (0, layout.numel) or not layout.reported.is_contiguous:
+        return generator.draw(NORMAL, parameters, layout, target)
+    # In half precision, PyTorch draws nothing for an incomplete sixteen until it redraws the last sixteen.
+    values = empty(layout.numel, dtype=layout.dtype)
+    values[:whole] = generator.draw(NORMAL, parameters, contiguous(layout.dtype, (whole,)))
+    values[-16:] = generator.draw(NORMAL, parameters, contiguous(layout.dtype, (16,)))
+    return values.view(layout.shape).detach() if target is None else copy_(target, values.view(layout.shape))
+
+
 def rand(
     *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -57,7 +70,7 @@ def randn(
 ) -> Tensor:
     """Return numbers drawn from the standard normal distribution."""
     layout = sized_layout("randn", sizes, size, options)
-    return finished(chosen(generator).draw(NORMAL, (0.0, 1.0), layout), "randn", options)
+    return finished(_normal(chosen(generator), (0.0, 1.0), layout), "randn", options)
 
 
 def rand_like(
@@ -73,7 +86,7 @@ def randn_like(
 ) -> Tensor:
     """`randn`, with the shape and dtype of another tensor."""
     layout = layout_like("randn_like", input, memory_format, options)
-    return finished(default_generator.draw(NORMAL, (0.0, 1.0), layout), "randn_like", options)
+    return finished(_normal(default_generator, (0.0, 1.0), layout), "randn_like", options)
 
 
 _EXACT_BITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
@@ -131,7 +144,7 @@ def normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Generat
     parameters = real_number("mean", mean), real_number("std", std)
     if not parameters[1] >= 0:
         raise RuntimeError(f"normal_: std can't be negative, got {std}")
-    return chosen(generator).draw(NORMAL, parameters, self._array.layout, self)
+    return _normal(chosen(generator), parameters, self._array.layout, self)
 
 
 def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Generator | None = None) -> Tensor:

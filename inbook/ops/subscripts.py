@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 _MASK_DTYPES = (dtypes.bool, dtypes.uint8)
+_LONGEST_LIST_OF_ENTRIES = 32
+
+
+def _entries(key: Any) -> Sequence[Any]:
+    """As in PyTorch, a short list that holds more than numbers has an entry for each dimension."""
+    if isinstance(key, list) and len(key) < _LONGEST_LIST_OF_ENTRIES:
+        return [key] if all(isinstance(each, int | float | np.generic) for each in key) else key
+    return key if isinstance(key, tuple) else [key]
 
 
 def _normalised(entry: Any) -> Any:
@@ -35,7 +43,7 @@ def _normalised(entry: Any) -> Any:
         entry = entry if entry.numel() or entry.dtype is dtypes.bool else cast(entry, dtypes.int64)
     if isinstance(entry, TensorBase):
         layout = entry._array.layout
-        if layout.ndim or layout.dtype.category != dtypes.INTEGER:
+        if layout.ndim or layout.dtype.is_floating_point or layout.dtype in _MASK_DTYPES:
             return entry
     if hasattr(entry, "__index__"):
         return operator.index(entry)
@@ -54,7 +62,7 @@ class _Subscript:
     """A subscript taken apart: the cuts of a view, and the index tensors with their dimensions in it."""
 
     def __init__(self, shape: Shape, key: Any) -> None:
-        entries = [_normalised(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+        entries = [_normalised(entry) for entry in _entries(key)]
         unnamed: int | None = len(shape) - sum(map(_dims_used, entries))
         if unnamed and unnamed < 0:
             raise IndexError(f"too many indices for a tensor of dimension {len(shape)}")
@@ -141,12 +149,12 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> None:
     subscript = _parsed(target, key)
     view = subscript.view_of(target)
+    while isinstance(value, TensorBase) and value.ndim and value.shape[0] == 1:
+        value = value[0]  # so that it may have more dimensions than its place
     if not subscript.indices:
         view.add_(value) if accumulate else copy_(view, value)
         return
     values = cast(value, target.dtype) if isinstance(value, TensorBase) else target.new_full((), value)
-    while values.ndim and values.shape[0] == 1:
-        values = values[0]
     apply_in_place(
         INDEX_PUT, view, (view, values, *subscript.indices), (tuple(subscript.dims), True, accumulate)
     )
