@@ -65,6 +65,8 @@ def test_pythons_protocols(T):
         (TypeError, lambda x: len(x[0])),
         (TypeError, lambda x: list(x[0])),
         (TypeError, lambda x: x + "a"),
+        (TypeError, lambda x: operator.setitem(x, [0], None)),
+        (RuntimeError, lambda x: x.byte().fill_(np.int64(300))),
         (IndexError, lambda x: x.size(1)),
         (RuntimeError, lambda x: copy.deepcopy(x.requires_grad_() * 2)),
     ],
@@ -81,6 +83,13 @@ def test_new_data_replaces_the_values_and_keeps_the_leaf(T):
     other += 1
     (x * x).sum().backward()
     return x, x.grad, x.is_leaf
+
+
+@as_in_pytorch
+def test_to_copies_only_when_it_must(T):
+    x = T.ones(2)
+    same = [x.to("cpu"), x.to(x), x.to("cpu", T.float32, True), x.to(T.float32, False, True), x.to(copy=True)]
+    return [each is x for each in same], x.to("cpu", T.int8, True), x.to(T.ones(1).double())
 
 
 def test_the_highest_rank_works():

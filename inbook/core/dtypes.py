@@ -81,6 +81,8 @@ def as_dtype(given: object, default: dtype | None = None) -> dtype:
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
     """Return the smallest dtype that serves for both."""
+    if not (isinstance(type1, dtype) and isinstance(type2, dtype)):
+        raise TypeError(f"promote_types: expected two dtypes, got {type1!r} and {type2!r}")
     if type1.category != type2.category:
         return max(type1, type2, key=lambda each: each.category)
     if type1 is not type2 and type1.itemsize == type2.itemsize:

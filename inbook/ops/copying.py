@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from inbook.core import devices, dtypes
 from inbook.core.apply import apply
 from inbook.core.array import Array, Storage
@@ -65,7 +67,7 @@ def convert(input: Tensor, layout: Layout) -> Tensor:
 
 def check_fits(value: Any, target: dtype) -> None:
     """Refuse a number that would silently wrap round in an integer dtype."""
-    if target.category == dtypes.INTEGER and isinstance(value, int | float):
+    if target.category == dtypes.INTEGER and isinstance(value, int | float | np.number):
         low, high = dtypes.integer_range(target)
         if not (-high if target is dtypes.uint8 else low) <= value <= high:
             raise explained(
@@ -128,7 +130,9 @@ def to(
 
     A copy on the CPU is always complete on return, which satisfies either value of `non_blocking`.
     """
-    for target in targets:
+    flags = [target for target in targets if isinstance(target, bool)]  # non_blocking, then copy
+    copy = copy or any(flags[1:])
+    for target in targets[: len(targets) - len(flags)]:
         if isinstance(target, TensorBase):
             dtype = target._array.layout.dtype
         elif isinstance(target, str | int | devices.device):

@@ -46,7 +46,8 @@ def _unwrap(data: Any, kinds: set[Any], depth: int = 0) -> Any:
 
 
 def _natural_dtype(kinds: set[Any]) -> dtype:
-    known = {**dtypes.BY_NAME, bool: dtypes.bool, int: dtypes.int64, float: dtypes.get_default_dtype()}
+    known: dict[Any, dtype] = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.get_default_dtype()}
+    known |= dtypes.BY_NAME
     if unknown := kinds - known.keys():
         raise TypeError(f"tensor: there is no {min(unknown)} dtype; pass dtype=, such as inbook.int64")
     return functools.reduce(dtypes.promote_types, (known[kind] for kind in kinds or {float}))

@@ -10,7 +10,7 @@ import numpy as np
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, require_tensor, type_name
+from inbook.core.errors import explained, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Shape
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.comparison import masked_fill_
@@ -163,6 +163,8 @@ def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> N
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = as_tensor(value, dtype=self.dtype)
+    elif not isinstance(value, (TensorBase, int, float, np.number, np.bool_)):
+        raise not_a_tensor("tensor[...] = value", "the value", value, "a Tensor or a number")
     is_mask = isinstance(key, TensorBase) and key._array.layout.dtype is dtypes.bool
     if is_mask and isinstance(value, int | float) and key.shape == self.shape:
         masked_fill_(self, key, value)  # no need to list the positions

@@ -1,4 +1,4 @@
-"""Calls every public function and method with unsuitable arguments. Run as a script, so that a crash shows."""
+"""Calls every public function and method with unsuitable arguments; a script, so that a crash shows."""
 
 import contextlib
 import faulthandler

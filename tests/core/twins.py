@@ -5,6 +5,8 @@ import torch
 
 import inbook
 
+torch.set_num_threads(1)  # on tiny tensors its threads only wait for each other
+
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
 
 
