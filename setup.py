@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -13,7 +14,17 @@ class BuildWithKernels(build_py):
         super().run()
         folder = os.path.join("." if self.editable_mode else self.build_lib, "inbook", "backend", "lib")
         out = os.path.relpath(folder, "kernels")
-        subprocess.run(["make", "-C", "kernels", f"-j{os.cpu_count() or 1}", f"OUT={out}"], check=True)
+        subprocess.run(
+            [
+                "make",
+                "-C",
+                "kernels",
+                f"-j{os.cpu_count() or 1}",
+                f"OUT={out}",
+                f"PYTHON_WITH_CFFI={sys.executable}",
+            ],
+            check=True,
+        )
 
 
 class PlatformDistribution(Distribution):

@@ -5,6 +5,7 @@
 #   make WERROR=1               warnings are errors
 
 OUT ?= ../inbook/backend/lib
+PYTHON_WITH_CFFI ?= $(firstword $(wildcard ../.venv/bin/python) python3)
 BUILD ?= build/$(TARGET)$(if $(SANITIZE),-sanitized)
 TARGET := $(shell $(CC) -dumpmachine)
 
@@ -42,12 +43,11 @@ INTEGER_TOO = cpu/typed/product cpu/typed/matmul cpu/typed/pooling
 OBJECTS = $(patsubst %.c,%.o,$(wildcard cpu/*.c cpu/runtime/*.c)) \
           $(TYPED:=.f32.o) $(TYPED:=.f64.o) $(INTEGER_TOO:=.i64.o)
 
-all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/inbook.cdef
+all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/declarations.py
 
-# cffi reads the header, less its preprocessor lines.
-$(OUT)/inbook.cdef: inbook.h
+$(OUT)/declarations.py: inbook.h declare.py
 	@mkdir -p $(@D)
-	grep -v '^#' $< > $@
+	"$(PYTHON_WITH_CFFI)" declare.py $< $@ && touch $@
 
 define object_rule
 $(BUILD)/$(1)/%$(2).o: %.c Makefile

@@ -1,10 +1,10 @@
 """The C library for this processor, and the few calls into it that are not kernels."""
 
 import os
+import types
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
 from typing import Any, TypeAlias
-
-import cffi
 
 CData: TypeAlias = Any
 
@@ -20,9 +20,10 @@ def _path(instruction_set: str) -> str:
 if not os.path.exists(_path("baseline")):
     raise ImportError(f"inbook's kernels are not in {_FOLDER}: build them with `make -C kernels`")
 
-ffi = cffi.FFI()
-with open(os.path.join(_FOLDER, "inbook.cdef"), encoding="utf-8") as _header:
-    ffi.cdef(_header.read())
+# The build turns inbook.h into this module; see kernels/declare.py.
+_declarations = types.ModuleType("declarations")
+SourceFileLoader("declarations", os.path.join(_FOLDER, "declarations.py")).exec_module(_declarations)
+ffi: Any = _declarations.ffi
 
 # The baseline runs anywhere, so it is the one to ask what else does.
 _baseline: Any = ffi.dlopen(_path("baseline"))
@@ -38,9 +39,8 @@ def usable_instruction_sets() -> list[str]:
 
 instruction_set = os.environ.get("INBOOK_ISA", "").lower() or usable_instruction_sets()[0]
 if not _runs_here(instruction_set):
-    raise ImportError(
-        f"INBOOK_ISA is {instruction_set!r}, but this machine runs only {', '.join(usable_instruction_sets())}"
-    )
+    _usable = ", ".join(usable_instruction_sets())
+    raise ImportError(f"INBOOK_ISA is {instruction_set!r}, but this machine runs only {_usable}")
 
 path = _path(instruction_set)
 lib: Any = ffi.dlopen(path)

@@ -51,6 +51,6 @@ def test_importing_and_training_load_no_heavy_library():
     program = (
         "import sys, inbook; layer = inbook.nn.Linear(2, 1); layer(inbook.ones(2)).backward();"
         "inbook.optim.SGD(layer.parameters()).step();"
-        "print([name for name in ('IPython', 'ipywidgets', 'matplotlib', 'PIL', 'torch') if name in sys.modules])"
+        "print(sorted({'IPython', 'ipywidgets', 'matplotlib', 'PIL', 'pycparser', 'torch'} & {*sys.modules}))"
     )
     assert run("-c", program).stdout.strip() == "[]"

@@ -41,7 +41,10 @@ int ib_thread_count(void) {
 void ib_set_thread_count(int count) { pool.thread_count = (int)smaller(count, MAX_THREADS); }
 
 static void forget_workers(void) {
-    pool.workers = pool.sleeping_workers = pool.sleeping_callers = pool.gate = 0;
+    pool.workers = 0;
+    pool.sleeping_workers = 0;
+    pool.sleeping_callers = 0;
+    pool.gate = 0;
     pool.in_use = false;
 }
 
@@ -97,7 +100,7 @@ static void *worker_main(void *argument) {
             if (self < pool.share_count)
                 run_shares(&pool.work, pool.shares, pool.share_count, self,
                            pool.workspaces + self * pool.work.workspace_bytes);
-            if (--pool.gate == 0) wake(WORK_DONE, &pool.sleeping_callers);
+            if (atomic_fetch_sub(&pool.gate, 1) == 1) wake(WORK_DONE, &pool.sleeping_callers);
         }
         wait_until(is_posted_after, seen, needed ? WORKER_SPIN_NS : 0, WORK_POSTED, &pool.sleeping_workers);
     }
@@ -119,7 +122,8 @@ static void run_on_pool(const tasks *work, int threads, char *workspaces) {
     wake(WORK_POSTED, &pool.sleeping_workers);
     run_shares(work, pool.shares, threads, 0, workspaces);
     // Sleeping here frees this core for a worker that was preempted in the middle of a task.
-    if ((pool.gate -= OPEN) != 0) wait_until(is_empty, 0, CALLER_SPIN_NS, WORK_DONE, &pool.sleeping_callers);
+    if (atomic_fetch_sub(&pool.gate, OPEN) != OPEN)
+        wait_until(is_empty, 0, CALLER_SPIN_NS, WORK_DONE, &pool.sleeping_callers);
 }
 
 ib_status run_tasks(ib_context *context, tasks work) {
