@@ -10,7 +10,7 @@ from inbook.autograd.function import FunctionNode
 from inbook.autograd.saved import check_unchanged, check_unspent
 from inbook.core.errors import not_a_tensor
 from inbook.core.layout import Layout
-from inbook.core.node import Edge, Leaf, Node, OpNode, Slot
+from inbook.core.node import Edge, Leaf, Node, OpNode
 from inbook.core.op import Patch
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, wrap
@@ -55,7 +55,9 @@ class BackwardPass:
             while self.queue:
                 node = heapq.heappop(self.queue)[1]
                 state.source, state.scope = node.origin[1], node.scope
-                gradients = [self._collect((node, output)) for output in range(node.differentiable_outputs)]
+                gradients = [self._collect((node, 0))]
+                for output in range(1, node.differentiable_outputs):
+                    gradients.append(self._collect((node, output)))
                 wanted = (
                     node.tracked
                     if useful is None
@@ -103,13 +105,14 @@ class BackwardPass:
     def _by_rules(self, node: OpNode, gradient: Tensor, wanted: Sequence[int]) -> Any:
         recipe, joint = node.recipe, node.plan.op.joint_gradient
         values = _saved_values(node, recipe.for_rules, self.create_graph)
+        values[-1] = gradient
         if joint:
-            return joint(gradient, *_picked(values, recipe.joint))
-        return {
-            position: rule(gradient, *_picked(values, slots))
-            for position, rule, slots in recipe.rules
-            if position in wanted
-        }
+            return joint(*recipe.joint(values))
+        results = {}
+        for position in wanted:
+            rule, arguments = recipe.rules[position]
+            results[position] = rule(*arguments(values))
+        return results
 
     def _send(self, edge: Edge, gradient: Tensor, layout: Layout, is_ours: bool) -> None:
         if gradient._array.layout is not layout:
@@ -173,10 +176,6 @@ def _fitted(gradient: Tensor, layout: Layout) -> Tensor:
     return gradient
 
 
-def _picked(values: list[Any], slots: list[Slot]) -> list[Any]:
-    return [values[slot] for slot in slots]
-
-
 def _saved_values(node: OpNode, places: Collection[int], with_history: bool) -> list[Any]:
     values, count = node.recipe.values.copy(), len(node.inputs)
     for place, array, version in node.saved:
@@ -202,7 +201,7 @@ def _through_decomposition(node: OpNode, gradient: Tensor, wanted: Sequence[int]
         values[position] = values[position].view(values[position].shape)
     decomposition = node.plan.op.decomposition
     assert decomposition is not None
-    root = decomposition(*_picked(values, node.recipe.decomposition))._edge
+    root = decomposition(*node.recipe.decomposition(values))._edge
     found = gradients_at(
         [(root, gradient)], [values[p]._edge for p in wanted], retain_graph=True, create_graph=True
     )

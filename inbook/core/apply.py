@@ -56,6 +56,8 @@ def apply_all(
                 needs_gradient = True
         elif operand is None:
             array = _ABSENT
+        elif type(operand) is float:
+            array = number_array(operand)
         else:
             array = number_array(_as_number(op, len(arrays), operand))
         layout, pointer = array.layout, array.pointer  # in one step: another thread may reveal() the array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -80,12 +81,13 @@ class Leaf(Node):
 
 
 Slot: TypeAlias = int | slice
+Picker: TypeAlias = Callable[[list[Any]], Sequence[Any]]  # takes a rule's arguments from the values
 
 
 class Recipe:
     """How to run an op's rules, when a certain set of its inputs needs gradients.
 
-    A rule takes its arguments from a list of values: the inputs, the outputs, then what is fixed.
+    A rule takes its arguments from a list of values: the inputs, the outputs, what is fixed, and last `grad`.
     """
 
     def __init__(self, plan: Plan, tracked: tuple[int, ...]) -> None:
@@ -99,29 +101,35 @@ class Recipe:
             self._fix(declared.strip("*?#") + "_layout", plan.inputs[slot])
         for name, value in zip(op.attributes, plan.attributes, strict=True):
             self._fix(name, value)
+        self._fix("grad", None)
 
-        self.rules: list[tuple[int, Rule, list[Slot]]] = []
+        self.rules: dict[int, tuple[Rule, Picker]] = {}
         for position in tracked if op.gradients else ():
             rule = op.gradients[position] if position < len(op.gradients) else None
             if rule is None:
                 raise RuntimeError(f"{op.name} has no gradient for {op.input_name(position)}; detach it")
-            self.rules.append((position, rule, self._arguments(rule)))
-        self.joint = self._arguments(op.joint_gradient)
-        self.decomposition = self._arguments(op.decomposition)
+            self.rules[position] = rule, self._picker(rule)
+        self.joint = self._picker(op.joint_gradient)
+        self.decomposition = self._picker(op.decomposition)
 
-        self.for_rules = self._places([*(slot for *_, slots in self.rules for slot in slots), *self.joint])
-        self.for_decomposition = self._places(self.decomposition)
+        self.for_rules = self._places(op.joint_gradient, *(rule for rule, _ in self.rules.values()))
+        self.for_decomposition = self._places(op.decomposition)
         self.kept = sorted(self.for_rules | self.for_decomposition)
 
     def _fix(self, name: str, value: object) -> None:
         self._slots[name] = len(self.values)
         self.values.append(value)
 
-    def _arguments(self, rule: Rule | None) -> list[Slot]:
+    def _named_by(self, rule: Rule | None) -> list[Slot]:
         names = rule.__code__.co_varnames[: rule.__code__.co_argcount] if rule else ()
-        return [self._slots[name] for name in names if name != "grad"]
+        return [self._slots[name] for name in names]
 
-    def _places(self, slots: list[Slot]) -> set[int]:
+    def _picker(self, rule: Rule | None) -> Picker:
+        slots = self._named_by(rule)
+        return operator.itemgetter(*slots) if len(slots) > 1 else lambda values: [values[s] for s in slots]
+
+    def _places(self, *rules: Rule | None) -> set[int]:
+        slots = (slot for rule in rules for slot in self._named_by(rule))
         ranges = (slot if isinstance(slot, slice) else slice(slot, slot + 1) for slot in slots)
         return {place for each in ranges for place in self._variables[each]}
 

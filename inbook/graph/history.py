@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING, Any
 
 from inbook.autograd.engine import BackwardPass, ancestors
@@ -70,6 +71,8 @@ def _variable_names() -> dict[int, str]:
     """Likewise, the user's own variables."""
     frame = calling_frame()
     variables = {**frame.f_globals, **frame.f_locals}.items()
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
+        frame.f_locals.clear()  # before Python 3.13 this is a snapshot, which would keep the locals alive
     tensors = [
         (name, value)
         for name, value in variables

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from inbook._tensor import Tensor
-from inbook.autograd.grad_mode import enable_grad, no_grad
+from inbook.autograd.grad_mode import enable_grad
 from inbook.core import dtypes
 from inbook.core.apply import apply_all
 from inbook.core.errors import not_a_tensor
@@ -170,10 +170,11 @@ class FusedOptimizer(Optimizer):
         )
         operands: list[Any] = [*map(float, settings), *[None] * (SETTINGS - len(settings))]
         names = self._buffer_names(group)
+        has_state = any(names)
         for parameter in group["params"]:
             if parameter._grad is None:
                 continue
-            state = self.state[parameter] if any(names) else {}
+            state = self.state[parameter] if has_state else {}
             operands += (parameter, parameter._grad, self._step_count(state, group))
             for name in names:
                 if name and state.get(name) is None:
@@ -187,7 +188,6 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        with no_grad():
-            for operands in [self._operands(group) for group in self.param_groups]:
-                apply_all(self.UPDATE, operands)
+        for operands in [self._operands(group) for group in self.param_groups]:
+            apply_all(self.UPDATE, operands)
         return loss
