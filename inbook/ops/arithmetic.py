@@ -6,13 +6,16 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from inbook.core import dtypes
 from inbook.core.apply import apply
+from inbook.core.errors import explained
 from inbook.core.op import Op
 from inbook.core.tensor_base import TensorBase
+from inbook.ops.arguments import promote
 from inbook.ops.comparison import eq, ge, logical_and, where
-from inbook.ops.copying import named
+from inbook.ops.copying import cast, named
 from inbook.ops.creation import zeros_like
-from inbook.ops.elementwise import OP_OF, Operand, Types, binary, elementwise, unary
+from inbook.ops.elementwise import OP_OF, Binary, Operand, Types, Unary, binary, elementwise, unary
 from inbook.ops.in_place import apply_in_place
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ DIV = elementwise(
     lambda grad, input, other: -grad * (div(input, other) / other),
 )
 TRUNC_DIVIDE = elementwise("trunc_divide", "input# other#", Types.NUMERIC, _flat, _flat)
-mul = binary(
+mul: Binary = binary(
     "mul",
     "Return the products of the elements.",
     Types.ANY,
@@ -58,28 +61,36 @@ fmod = binary(
 )
 
 
-def _scaled(operand: Operand, factor: float) -> Operand:
-    return operand if factor == 1 else operand * factor
+def _scaled(input: Operand, other: Operand, alpha: float) -> Operand:
+    """`alpha * other` in the sum's dtype, since it may not fit in its own."""
+    if alpha == 1:
+        return other
+    if isinstance(input, TensorBase) and isinstance(other, TensorBase):
+        other = cast(other, promote((input._array.layout, other._array.layout)))
+        if isinstance(alpha, float) and not other.dtype.is_floating_point:
+            raise explained(RuntimeError(f"alpha must be an integer for integer tensors, got {alpha}"))
+        return other * (bool(alpha) if other.dtype is dtypes.bool else alpha)
+    return other * alpha
 
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """Return `input + alpha * other`."""
-    return apply(ADD, (input, _scaled(other, alpha)))
+    return apply(ADD, (input, _scaled(input, other, alpha)))
 
 
 def add_(self: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """`add`, in place."""
-    return apply_in_place(ADD, self, (self, _scaled(other, alpha)))
+    return apply_in_place(ADD, self, (self, _scaled(self, other, alpha)))
 
 
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """Return `input - alpha * other`."""
-    return apply(SUB, (input, _scaled(other, alpha)))
+    return apply(SUB, (input, _scaled(input, other, alpha)))
 
 
 def sub_(self: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """`sub`, in place."""
-    return apply_in_place(SUB, self, (self, _scaled(other, alpha)))
+    return apply_in_place(SUB, self, (self, _scaled(self, other, alpha)))
 
 
 _DIVISIONS = {None: DIV, "trunc": TRUNC_DIVIDE, "floor": OP_OF[floor_divide]}
@@ -153,6 +164,8 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
             return named(_QUICK_POWERS[exponent](input), "PowBackward0")
         if not is_float and isinstance(exponent, int) and exponent < 0:
             raise RuntimeError("pow: an integer to a negative power is no integer; convert with .float()")
+    if isinstance(exponent, TensorBase) and not isinstance(input, TensorBase):
+        exponent = exponent.contiguous()  # as PyTorch's result is
     return apply(POW, (input, exponent))
 
 
@@ -161,14 +174,14 @@ def pow_(self: Tensor, exponent: Operand) -> Tensor:
     return apply_in_place(POW, self, (self, exponent))
 
 
-neg = unary("neg", "Return the elements with their signs changed.", Types.NUMERIC, lambda grad: -grad)
+neg: Unary = unary("neg", "Return the elements with their signs changed.", Types.NUMERIC, lambda grad: -grad)
 abs = unary("abs", "Return the absolute values.", Types.NUMERIC, lambda grad, input: grad * sign(input))
-sign = unary("sign", "Return -1, 0 or 1 for each element.", Types.ANY, _flat)
+sign: Unary = unary("sign", "Return -1, 0 or 1 for each element.", Types.ANY, _flat)
 floor = unary("floor", "Return the elements rounded down.", Types.NUMERIC, _flat)
 ceil = unary("ceil", "Return the elements rounded up.", Types.NUMERIC, _flat)
 trunc = unary("trunc", "Return the elements rounded towards zero.", Types.NUMERIC, _flat)
 round = unary("round", "Return the nearest whole numbers; a half goes to the even one.", Types.NUMERIC, _flat)
-square = unary("square", "Return the squares.", Types.NUMERIC, lambda grad, input: grad * (input * 2))
+square: Unary = unary("square", "Return the squares.", Types.COUNTING, lambda grad, input: grad * (input * 2))
 sqrt = unary("sqrt", "Return the square roots.", Types.FLOATING, lambda grad, out: grad / (out * 2))
 rsqrt = unary("rsqrt", "Return 1 / sqrt(input).", Types.FLOATING, lambda grad, out: grad * -0.5 * out**3)
 reciprocal = unary("reciprocal", "Return 1 / input.", Types.FLOATING, lambda grad, out: -grad * square(out))
@@ -180,8 +193,8 @@ log = unary("log", "Return the natural logarithms.", Types.FLOATING, lambda grad
 log1p = unary(
     "log1p", "Return log(1 + input), accurate near 0.", Types.FLOATING, lambda grad, input: grad / (input + 1)
 )
-sin = unary("sin", "Return the sines.", Types.FLOATING, lambda grad, input: grad * cos(input))
-cos = unary("cos", "Return the cosines.", Types.FLOATING, lambda grad, input: grad * -sin(input))
+sin: Unary = unary("sin", "Return the sines.", Types.FLOATING, lambda grad, input: grad * cos(input))
+cos: Unary = unary("cos", "Return the cosines.", Types.FLOATING, lambda grad, input: grad * -sin(input))
 erf = unary(
     "erf",
     "Return the error function of each element.",

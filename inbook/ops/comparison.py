@@ -43,6 +43,7 @@ def bitwise_not(input: Tensor) -> Tensor:
 
 def isnan(input: Tensor) -> Tensor:
     """Return where the elements are NaN."""
+    require_tensor("isnan", input=input)
     return ne(input, input)
 
 
@@ -145,9 +146,9 @@ CLAMP = elementwise(
     "clamp",
     "input min# max#",
     Types.ANY,
-    lambda grad, input, min, max: where(ge(input, min) & le(input, max), grad, 0),
-    lambda grad, input, min, max: where(lt(input, min) & lt(min, max), grad, 0),
-    lambda grad, input, min, max: where(gt(input, max) | lt(max, min), grad, 0),
+    lambda grad, input, min, max: where(logical_and(ge(input, min), le(input, max)), grad, 0),
+    lambda grad, input, min, max: where(logical_and(lt(input, min), lt(min, max)), grad, 0),
+    lambda grad, input, min, max: where(logical_or(gt(input, max), lt(max, min)), grad, 0),
     printed="ClampBackward1",
 )
 
@@ -158,7 +159,11 @@ def _clamp_operands(input: Tensor, low: Operand | None, high: Operand | None) ->
         raise RuntimeError("clamp: at least one of min and max must be given")
     given = high if low is None else low
     is_float = isinstance(given, float) or (isinstance(given, TensorBase) and given.dtype.is_floating_point)
-    widest = (-math.inf, math.inf) if is_float or input.dtype.is_floating_point else (-(2**63), 2**63 - 1)
+    widest: tuple[float, float] = (-(2**63), 2**63 - 1)
+    if is_float or input.dtype.is_floating_point:
+        widest = (-math.inf, math.inf)
+    elif input.dtype is dtypes.bool and getattr(given, "dtype", None) is dtypes.bool:
+        widest = (False, True)
     return input, widest[0] if low is None else low, widest[1] if high is None else high
 
 

@@ -63,10 +63,8 @@ def _infer(input: Layout, weight: Layout, bias: Layout | None, geometry: Geometr
     check_floating("input", input)
     if bias and bias.shape != weight.shape[:1]:
         raise RuntimeError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
-    kernel, read = (
-        f"convolution_{out.dtype.name}",
-        [kernel_image(input), _filters(weight), bias and _filters(bias)],
-    )
+    kernel = f"convolution_{out.dtype.name}"
+    read = [kernel_image(input), _filters(weight), bias and _filters(bias)]
     return Call(kernel, [out], read, [input, weight, out], geometry.attributes, [out.like(input.dtype)])
 
 

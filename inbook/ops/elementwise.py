@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.layout import Layout, Shape, contiguous, walk
+from inbook.core.layout import Layout, Shape, contiguous, in_order, walk
 from inbook.core.op import Call, Kind, Op, Rule
 from inbook.ops.arguments import broadcast_shapes, promote
 from inbook.ops.in_place import apply_in_place
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 Operand: TypeAlias = "Tensor | float"
+Unary: TypeAlias = "Callable[[Tensor], Tensor]"
+Binary: TypeAlias = "Callable[[Operand, Operand], Tensor]"
 F = TypeVar("F", bound=Callable[..., Any])
 
 # From this size on, an input in another memory order is transposed in one go, not read against the grain.
@@ -29,6 +31,7 @@ class Types(enum.Enum):
 
     ANY = enum.auto()  # gives the promoted dtype
     NUMERIC = enum.auto()  # the same, but booleans make no sense
+    COUNTING = enum.auto()  # the same, but booleans become int64
     INTEGRAL = enum.auto()  # the same, but floats make no sense
     FLOATING = enum.auto()  # integers become the default float
     PREDICATE = enum.auto()  # gives booleans
@@ -43,6 +46,8 @@ def _common_dtype(types: Types, inputs: tuple[Layout, ...]) -> dtypes.dtype:
     common = promote(inputs)
     if types is Types.FLOATING and not common.is_floating_point:
         return dtypes.get_default_dtype()
+    if types is Types.COUNTING and common is dtypes.bool:
+        return dtypes.int64
     if types is Types.NUMERIC and common is dtypes.bool:
         raise RuntimeError("not defined for bool tensors; use ~ or ^ on masks, or convert with .float()")
     if types is Types.INTEGRAL and common.is_floating_point:
@@ -50,12 +55,28 @@ def _common_dtype(types: Types, inputs: tuple[Layout, ...]) -> dtypes.dtype:
     return common
 
 
+def _memory_order(shape: Shape, inputs: tuple[Layout, ...]) -> list[int]:
+    """As in PyTorch, the first input that moves along two dimensions says which of them is the faster."""
+    strides = [layout.reported.broadcast_strides(shape) for layout in inputs]
+    fastest_first = [d for d in reversed(range(len(shape))) if shape[d] > 1]
+    for place in range(len(fastest_first)):
+        d = fastest_first[place]
+        for earlier in reversed(range(place)):
+            rival = fastest_first[earlier]
+            lead = next((s[rival] - s[d] for s in strides if s[rival] and s[d] and s[rival] != s[d]), 0)
+            if lead < 0:
+                break
+            if lead > 0:
+                fastest_first[earlier], fastest_first[place], place = d, rival, earlier
+    return [fastest_first.pop() if size > 1 else d for d, size in enumerate(shape)]
+
+
 def _result_layout(dtype: dtypes.dtype, shape: Shape, inputs: tuple[Layout, ...]) -> Layout:
-    """As in PyTorch, the result takes the memory order of its first full-sized input."""
-    whole = [layout for layout in inputs if layout.shape == shape and not layout.repeats_elements]
-    if whole and whole[0].reported.order != list(range(len(shape))):
-        return whole[0].like(dtype)
-    return next((layout.like(dtype) for layout in whole if layout.hidden), contiguous(dtype, shape))
+    order = _memory_order(shape, inputs)
+    if order != sorted(order):
+        return in_order(dtype, shape, order)
+    hidden = (layout.like(dtype) for layout in inputs if layout.hidden and layout.shape == shape)
+    return next(hidden, contiguous(dtype, shape))
 
 
 def _infer(kernel: str, types: Types, *inputs: Layout) -> Call:
@@ -96,7 +117,7 @@ def _documented(function: F, op: Op, doc: str) -> F:
     return function
 
 
-def unary(name: str, doc: str, types: Types, *gradient: Rule) -> Callable[[Tensor], Tensor]:
+def unary(name: str, doc: str, types: Types, *gradient: Rule) -> Unary:
     op = elementwise(name, "input", types, *gradient)
 
     def function(input: Tensor) -> Tensor:
@@ -105,7 +126,7 @@ def unary(name: str, doc: str, types: Types, *gradient: Rule) -> Callable[[Tenso
     return _documented(function, op, doc)
 
 
-def binary(name: str, doc: str, types: Types, *gradients: Rule) -> Callable[[Operand, Operand], Tensor]:
+def binary(name: str, doc: str, types: Types, *gradients: Rule) -> Binary:
     op = elementwise(name, "input# other#", types, *gradients)
 
     def function(input: Operand, other: Operand) -> Tensor:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
+from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous, copy_walks, merged_walks
 from inbook.core.op import Call, Kind, Op
@@ -57,14 +58,14 @@ def _along_loop(input: Layout, index: Layout, dim: int) -> Loop:
     if index.dtype not in _INDEX_DTYPES and index.numel:
         raise RuntimeError(f"expected an int64 index, got {index.dtype.name}; convert it with .long()")
     dim = wrap_dim(dim, input.ndim)
-    if index.ndim != input.ndim or any(
+    if max(index.ndim, 1) != max(input.ndim, 1) or any(
         index.shape[d] > input.shape[d] for d in range(input.ndim) if d != dim
     ):
         raise RuntimeError(
             f"expected an index with {input.ndim} dimensions, no larger than {input.shape} outside "
             f"dimension {dim}, got shape {index.shape}"
         )
-    strides = tuple(0 if d == dim else stride for d, stride in enumerate(input.strides))
+    strides = tuple(0 if d == dim else stride for d, stride in enumerate(input.strides or (0,)))
     return Loop(index.shape, strides, [(index.dtype, index.strides)], (dim,))
 
 
@@ -183,11 +184,15 @@ def _scatter_operands(
     return input, src if src.shape == index.shape else src[tuple(map(slice, index.shape))], index
 
 
+def _scattered(input: Tensor, src: Tensor, index: Tensor, dim: int, accumulate: bool) -> Tensor:
+    return apply(SCATTER, (input.contiguous(), src, index), (integer("dim", dim), accumulate))
+
+
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Tensor | float | None = None, *, value: float | None = None
 ) -> Tensor:
     """Return a copy with `out[i, index[i, j]] = src[i, j]` for `dim=1`: the reverse of `gather`."""
-    return apply(SCATTER, _scatter_operands(input, index, src, value), (integer("dim", dim), False))
+    return _scattered(*_scatter_operands(input, index, src, value), dim, accumulate=False)
 
 
 def scatter_(
@@ -201,7 +206,7 @@ def scatter_(
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like `scatter`, but adding, so that repeated indices all count."""
-    total = apply(SCATTER, _scatter_operands(input, index, src), (integer("dim", dim), True))
+    total = _scattered(*_scatter_operands(input, index, src), dim, accumulate=True)
     return named(total, "ScatterAddBackward0")
 
 
@@ -233,14 +238,17 @@ def index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     if source.shape != wanted:
         raise explained(RuntimeError(f"index_add: expected a source of shape {wanted}"), source=source)
     return apply_in_place(
-        INDEX_PUT, self, (self, source if alpha == 1 else source * alpha, index), (dims, False, True)
+        INDEX_PUT,
+        self,
+        (self, source if alpha == 1 else cast(source * alpha, source.dtype), index),
+        (dims, False, True),
     )
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Return a copy with `alpha * source` added to the slices at the given positions."""
     require_tensor("index_add", input=input)
-    return index_add_(input.clone(), dim, index, source, alpha=alpha)
+    return index_add_(input.clone(memory_format=contiguous_format), dim, index, source, alpha=alpha)
 
 
 def _infer_nonzero(mask: Layout, count: int) -> Call:

@@ -74,7 +74,8 @@ def _check_list(function: str, tensors: Any) -> None:
     if not isinstance(tensors, tuple | list):
         raise not_a_tensor(function, "tensors", tensors, "a list or tuple of Tensors")
     if not tensors:
-        raise explained(RuntimeError(f"{function}: expected at least one tensor, got an empty list"))
+        kind = ValueError if function == "cat" else RuntimeError  # as in PyTorch
+        raise explained(kind(f"{function}: expected at least one tensor, got an empty list"))
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:

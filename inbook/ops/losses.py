@@ -40,8 +40,9 @@ def difference(function: str, input: Tensor, target: Tensor) -> Tensor:
     errors = input - target
     if input._array.layout.shape != target._array.layout.shape:
         warnings.warn(
-            f"{function}: the target's shape {tuple(target.shape)} differs from the input's {tuple(input.shape)}, "
-            f"so they broadcast to {tuple(errors.shape)}, which is rarely what is meant",
+            f"{function}: the target's shape {tuple(target.shape)} differs from the input's "
+            f"{tuple(input.shape)}, so they broadcast to {tuple(errors.shape)}, "
+            "which is rarely what is meant",
             stacklevel=3,
         )
     return errors
@@ -56,7 +57,11 @@ def mse_loss(
 ) -> Tensor:
     """Return the mean of the squared differences."""
     reduction = chosen_reduction(reduction, size_average, reduce)
-    return named(reduced(difference("mse_loss", input, target).square(), reduction), "MseLossBackward0")
+    errors = difference("mse_loss", input, target)
+    if not errors._array.layout.dtype.is_floating_point:  # integer squares would wrap round
+        error = RuntimeError("mse_loss: expected a floating-point input; convert it with .float()")
+        raise explained(error, input=input, target=target)
+    return named(reduced(errors.square(), reduction), "MseLossBackward0")
 
 
 def l1_loss(
@@ -150,10 +155,8 @@ def _infer_cross_entropy(
     _check_classes(input, target, weight)
     *_, ignored, reduction = others
     working = dtypes.working_dtype(input.dtype)
-    rows, losses = (
-        contiguous(working, input.shape),
-        contiguous(working, target.shape if reduction == "none" else ()),
-    )
+    rows = contiguous(working, input.shape)
+    losses = contiguous(working, target.shape if reduction == "none" else ())
     read = [rows, contiguous(dtypes.int64, target.shape), contiguous(working, input.shape[1:]), None, losses]
     out = losses if kernel == "cross_entropy" else rows
     attributes = [*input.shape, ignored, _REDUCTIONS.index(reduction)]
@@ -183,6 +186,10 @@ def _soft_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None, sm
     dim = min(1, input.ndim - 1)
     shares = target * (1 - smoothing) + smoothing / input.shape[dim] if smoothing else target
     if weight is not None:
+        require_tensor("cross_entropy", weight=weight)
+        if weight.shape != (input.shape[dim],):
+            message = f"cross_entropy: expected a weight for each of {input.shape[dim]} classes"
+            raise explained(RuntimeError(message), weight=weight)
         shares = shares * weight.reshape((input.shape[dim],) + (1,) * (input.ndim - dim - 1))
     logs = log_softmax(input, dim)
     # A class with no share costs nothing, even at a logit of -inf, where 0 * -inf would be NaN.
@@ -202,10 +209,8 @@ def cross_entropy(
     """Return the cross-entropy of logits (batch, classes, ...) against class indices or probabilities."""
     require_tensor("cross_entropy", input=input, target=target)
     reduction = chosen_reduction(reduction, size_average, reduce)
-    smoothing, ignored = (
-        real_number("label_smoothing", label_smoothing),
-        integer("ignore_index", ignore_index),
-    )
+    smoothing = real_number("label_smoothing", label_smoothing)
+    ignored = integer("ignore_index", ignore_index)
     if not 0 <= smoothing <= 1:
         raise explained(
             RuntimeError(f"cross_entropy: label_smoothing must be between 0 and 1, got {smoothing}")

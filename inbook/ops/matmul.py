@@ -10,9 +10,10 @@ from inbook.core.apply import apply
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, Walk, contiguous, strided
 from inbook.core.op import Call, Kind, Op
+from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_same_dtype
 from inbook.ops.copying import named
-from inbook.ops.views import reshape, reshaped, transpose, unsqueeze
+from inbook.ops.views import expand, reshape, reshaped, transpose, unsqueeze
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -136,7 +137,8 @@ def _infer_linear(input: Layout, weight: Layout, bias: Layout | None) -> Call:
         raise RuntimeError(f"expected a weight of shape (out_features, in_features), got {weight.shape}")
     if input.shape[-1:] != weight.shape[1:]:
         raise RuntimeError(
-            f"expected an input with {weight.shape[1]} features in its last dimension, got shape {input.shape}"
+            f"expected an input with {weight.shape[1]} features in its last dimension, "
+            f"got shape {input.shape}"
         )
     check_same_dtype(input=input, weight=weight, bias=bias)
     if bias and bias.shape != weight.shape[:1]:
@@ -160,6 +162,10 @@ LINEAR = Op(
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`."""
+    if isinstance(weight, TensorBase) and weight._array.layout.ndim == 1:
+        return matmul(input, weight) if bias is None else matmul(input, weight) + bias
+    if isinstance(bias, TensorBase) and bias._array.layout.numel == 1 and isinstance(weight, TensorBase):
+        bias = bias if bias.shape == weight.shape[:1] else expand(reshape(bias, ()), weight.shape[:1])
     out = apply(LINEAR, (input, weight, bias))
     if out._edge is not None and (bias is None or out._array.layout.ndim != 2):
         named(

@@ -35,6 +35,8 @@ def _infer(training: bool, input: Layout, *others: Layout | None) -> Call:
             raise RuntimeError(
                 f"expected an input with {layout.numel} channels in dimension 1, got shape {input.shape}"
             )
+        if layout and layout.repeats_elements and training and name.startswith("running"):
+            raise RuntimeError(f"{name} is updated in place, so it can't be an expanded view")
         if layout and layout.dtype not in (input.dtype, working_dtype(input.dtype)):
             raise RuntimeError(
                 f"expected an input of {name}'s dtype, {layout.dtype.name}, got {input.dtype.name}"

@@ -195,10 +195,8 @@ def t(input: Tensor) -> Tensor:
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Return a view with some dimensions moved to other places, and the rest kept in order."""
     ndim = len(shape_of("movedim", input))
-    sources, places = (
-        wrap_dims(integers("source", source), ndim),
-        wrap_dims(integers("destination", destination), ndim),
-    )
+    sources = wrap_dims(integers("source", source), ndim)
+    places = wrap_dims(integers("destination", destination), ndim)
     if len(sources) != len(places):
         raise RuntimeError(f"movedim: expected a destination for each source, got {source} and {destination}")
     moved, rest = dict(zip(places, sources, strict=True)), (d for d in range(ndim) if d not in sources)
@@ -295,11 +293,9 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
         sizes, printed = integers("split sizes", split_size_or_sections), "SplitWithSizesBackward0"
     else:
         each, printed = integer("split size", split_size_or_sections), "SplitBackward0"
-        sizes = (
-            tuple(min(each, size - start) for start in range(0, size, each if each > 0 else size))
-            if size
-            else (0,)
-        )
+        if each < min(size, 1):
+            raise explained(RuntimeError(f"split: the size must be positive, got {each}"), input=tensor)
+        sizes = tuple(min(each, size - start) for start in range(0, size, each or 1)) or (0,)
     if sum(sizes) != size or min(sizes, default=0) < 0:
         error = RuntimeError(
             f"split: sizes {split_size_or_sections} don't add up to {size}, in dimension {dim}"
