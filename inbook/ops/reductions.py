@@ -154,7 +154,9 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
 
 def _truth(function: str, op: Op, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     require_tensor(function, input=input)
-    holds = _reduce(op, cast(input, dtypes.bool), dim, keepdim) > 0
+    flags = cast(input, dtypes.bool)
+    # Unlike the other reductions, these read an empty list of dimensions as none, not all.
+    holds = (flags if isinstance(dim, tuple | list) and not dim else _reduce(op, flags, dim, keepdim)) > 0
     return cast(holds, dtypes.uint8) if input.dtype is dtypes.uint8 else holds
 
 

@@ -139,6 +139,8 @@ def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Return a view without the dimensions of size 1: all of them, or those given."""
     shape = shape_of("squeeze", input)
     chosen = range(len(shape)) if dim is None else [dim_of("squeeze", input, d) for d in integers("dim", dim)]
+    if len(set(chosen)) < len(chosen):
+        raise explained(RuntimeError(f"squeeze: a dimension appears twice in {dim}"), input=input)
     kept = tuple(size for d, size in enumerate(shape) if size != 1 or d not in chosen)
     return named(view(input, kept), "SqueezeBackward0" if dim is None else "SqueezeBackward1")
 

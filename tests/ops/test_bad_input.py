@@ -76,6 +76,7 @@ MISTAKES = [
     ("x.view(4)", "6 elements"),
     ("x.view(-1, -1)", "invalid"),
     ("x.T.view(6)", "reshape"),
+    ("x.squeeze((0, -2))", "twice"),
     ("x.permute(0, 0)", "twice"),
     ("x.expand(4, 3)", "only sizes of 1"),
     ("x[:1].expand(-2, 3)", "negative"),

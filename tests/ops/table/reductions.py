@@ -14,6 +14,7 @@ ROWS = [
     ),
     *(row(f"a.{name}(), a.{name}(0)", ()) for name in ("sum", "mean", "prod", "amax", "argmax", "any")),
     *(row(f"a.{name}(), a.{name}(0), a.{name}(1)", (0, 3)) for name in ("sum", "prod", "any", "all")),
+    row("a.any(()), a.all(()), a.sum(())", (3, 4)),
     row("a.max(0)", ()),
     row("a.max(1)", (0, 3)),
     row("a.mean(1), a.amax(1)", (0, 3)),
