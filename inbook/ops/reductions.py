@@ -156,7 +156,8 @@ def _truth(function: str, op: Op, input: Tensor, dim: Dims, keepdim: bool) -> Te
     require_tensor(function, input=input)
     flags = cast(input, dtypes.bool)
     # Unlike the other reductions, these read an empty list of dimensions as none, not all.
-    holds = (flags if isinstance(dim, tuple | list) and not dim else _reduce(op, flags, dim, keepdim)) > 0
+    reduces = not isinstance(dim, tuple | list) or dim
+    holds = (_reduce(op, flags, dim, keepdim) if reduces else flags.contiguous()) > 0
     return cast(holds, dtypes.uint8) if input.dtype is dtypes.uint8 else holds
 
 
