@@ -15,6 +15,7 @@ from inbook.ops.activations import log_softmax
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, real_number
 from inbook.ops.comparison import where
 from inbook.ops.copying import named
+from inbook.ops.elementwise import Types, elementwise
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -48,6 +49,27 @@ def difference(function: str, input: Tensor, target: Tensor) -> Tensor:
     return errors
 
 
+def _infer_mse(input: Layout, target: Layout, scale: Layout) -> Call:
+    check_floating("input", input)
+    flat = input.like(dtypes.working_dtype(input.dtype))
+    out, kernel = contiguous(flat.dtype, ()), f"squared_error_{flat.dtype.name}"
+    return Call(kernel, [out], [flat, flat], (), [input.numel], [out.like(input.dtype)])
+
+
+MSE_GRADIENT = elementwise("squared_error_gradient", "incoming input target scale#", Types.FLOATING)
+MSE_LOSS = Op(
+    "mse_loss",
+    Kind.FUSED,
+    "input target scale#",
+    infer=_infer_mse,
+    gradients=[
+        lambda grad, input, target, scale: apply(MSE_GRADIENT, (grad, input, target, scale)),
+        lambda grad, input, target, scale: apply(MSE_GRADIENT, (grad, target, input, scale)),
+    ],
+    decomposition=lambda input, target, scale: (input - target).square().sum() * scale,
+)
+
+
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -57,6 +79,10 @@ def mse_loss(
 ) -> Tensor:
     """Return the mean of the squared differences."""
     reduction = chosen_reduction(reduction, size_average, reduce)
+    require_tensor("mse_loss", input=input, target=target)
+    ours, theirs = input._array.layout, target._array.layout
+    if reduction != "none" and ours.shape == theirs.shape and ours.dtype is theirs.dtype and ours.numel:
+        return apply(MSE_LOSS, (input, target, 1 / ours.numel if reduction == "mean" else 1.0))
     errors = difference("mse_loss", input, target)
     if not errors._array.layout.dtype.is_floating_point:  # integer squares would wrap round
         error = RuntimeError("mse_loss: expected a floating-point input; convert it with .float()")

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 
+def _flipped(matrix: Layout) -> Layout:
+    return strided(matrix.dtype, matrix.shape[::-1], matrix.strides[::-1])
+
+
 def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_transposed: bool) -> Call:
     """A vector counts as one row on the left, or one column on the right."""
     if left.dtype is dtypes.bool:
@@ -26,7 +30,7 @@ def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_tra
     stored, working = left.dtype, dtypes.working_dtype(left.dtype)
     if stored is not working:
         left, right = left.like(working), right.like(working)
-    seen = strided(working, right.shape[::-1], right.strides[::-1]) if right_is_transposed else right
+    seen = _flipped(right) if right_is_transposed else right
     columns = seen.shape[-1:] if seen.ndim > 1 else ()
     if seen.ndim == 1:
         seen = strided(working, (*seen.shape, 1), (*seen.strides, 1))
@@ -64,6 +68,25 @@ def _as_rows(tensor: Tensor) -> Tensor:
     return tensor if len(shape) == 2 else reshape(tensor, math.prod(shape[:-1]), shape[-1])
 
 
+def _infer_transposed(left: Layout, right: Layout, _: None) -> Call:
+    call = _product_call(_flipped(left), right, None, right_is_transposed=False)
+    return call._replace(inputs=[call.inputs[0] and _flipped(call.inputs[0]), *call.inputs[1:]])
+
+
+# `left.T @ right` for two matrices, which every weight's gradient is. It saves making the view.
+TRANSPOSED_MATMUL = Op(
+    "transposed_matmul",
+    Kind.PRODUCT,
+    "left right bias?",
+    infer=_infer_transposed,
+    gradients=[lambda grad, right: linear(right, grad), lambda grad, left: matmul(left, grad)],
+)
+
+
+def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
+    return apply(TRANSPOSED_MATMUL, (_as_rows(left), _as_rows(right), None))
+
+
 def _as_matrix_gradient(grad: Tensor, left: Shape, right: Shape) -> Tensor:
     """The result's gradient, with the dimensions that vector operands left out."""
     grad = unsqueeze(grad, -1) if len(right) == 1 else grad
@@ -79,7 +102,7 @@ def _right_gradient(grad: Tensor, input: Tensor, other_layout: Layout) -> Tensor
     grad = _as_matrix_gradient(grad, input.shape, other_layout.shape)
     if other_layout.ndim > 2:
         return matmul(unsqueeze(input, 1) if input.ndim == 1 else transpose(input, -1, -2), grad)
-    summed = matmul(transpose(_as_rows(input), 0, 1), _as_rows(grad))
+    summed = _summed_outer_products(input, grad)
     return summed if other_layout.ndim == 2 else reshape(summed, other_layout.shape)
 
 
@@ -153,8 +176,8 @@ LINEAR = Op(
     infer=_infer_linear,
     printed="AddmmBackward0",
     gradients=[
-        lambda grad, weight: matmul(grad, weight),
-        lambda grad, input: matmul(transpose(_as_rows(grad), 0, 1), _as_rows(input)),
+        lambda grad, weight: apply(MATMUL, (grad, weight, None)),
+        lambda grad, input: _summed_outer_products(grad, input),
         lambda grad: grad,
     ],
 )

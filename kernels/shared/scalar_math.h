@@ -77,5 +77,5 @@ SCALAR float erf_f32(float x) {
 #define LIBM(function, x, ...) _Generic((x), float: function##f, default: function)(__VA_ARGS__)
 
 // The larger or smaller of two, or NaN if either is.
-#define NAN_MAX(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
-#define NAN_MIN(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+#define NAN_MAX(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
+#define NAN_MIN(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
