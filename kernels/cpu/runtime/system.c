@@ -82,6 +82,8 @@ int64_t clock_nanoseconds(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+void yield_processor(void) { sched_yield(); }
+
 void *map_pages(int64_t bytes) {
     // Huge pages save most of the page faults and TLB misses, but must start on a multiple of their size.
     enum { HUGE_PAGE = 2 << 20 };

@@ -15,6 +15,7 @@ void call_in_forked_child(void (*callback)(void));
 int usable_processors(void);
 int64_t clock_nanoseconds(void);
 void relax_processor(void);
+void yield_processor(void);
 
 void *map_pages(int64_t bytes);
 void unmap_pages(void *pages, int64_t bytes);

@@ -61,11 +61,14 @@ static void run_shares(const tasks *work, share *shares, int share_count, int fi
 
 static void wait_until(bool (*ready)(unsigned), unsigned argument, int64_t spin_ns, monitor signal,
                        atomic_int *sleepers) {
-    for (int64_t deadline = clock_nanoseconds() + spin_ns; clock_nanoseconds() < deadline;)
+    for (int64_t deadline = clock_nanoseconds() + spin_ns; clock_nanoseconds() < deadline;) {
         for (int i = 0; i < 32; i++) {
             if (ready(argument)) return;
             relax_processor();
         }
+        // An idle worker gives way now, so that it is not preempted later with a task in hand.
+        if (signal == WORK_POSTED) yield_processor();
+    }
     monitor_lock(signal);
     ++*sleepers;
     while (!ready(argument)) monitor_wait(signal);
