@@ -1,5 +1,6 @@
 """Builds the kernels into the package. Everything else is in pyproject.toml."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from setuptools.command.build_py import build_py
 class BuildWithKernels(build_py):
     def run(self) -> None:
         super().run()
+        if self.editable_mode:  # pip compiles only what it copies
+            compileall.compile_dir("inbook", quiet=1)
         folder = os.path.join("." if self.editable_mode else self.build_lib, "inbook", "backend", "lib")
         out = os.path.relpath(folder, "kernels")
         subprocess.run(
