@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import heapq
+import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,6 +23,11 @@ if TYPE_CHECKING:
 
 # Called with the whole gradient of an output, and whether nothing else refers to its memory.
 Receiver: TypeAlias = Callable[[Edge, "Tensor", bool], None]
+
+
+# Threads may run backward into the same parameters. The child of a fork gets a lock that nobody holds.
+_accumulating = [threading.RLock()]
+os.register_at_fork(after_in_child=lambda: _accumulating.__setitem__(0, threading.RLock()))
 
 
 class BackwardPass:
@@ -254,6 +261,11 @@ def accumulate(edge: Edge, gradient: Tensor, is_ours: bool) -> None:
 
 
 def add_to_grad(tensor: Tensor, gradient: Tensor, is_ours: bool) -> None:
+    with _accumulating[0]:
+        _add_to_grad(tensor, gradient, is_ours)
+
+
+def _add_to_grad(tensor: Tensor, gradient: Tensor, is_ours: bool) -> None:
     layout, have, recording = tensor._array.layout, gradient._array.layout, current.state.grad_enabled
     if have.shape != layout.shape:
         raise RuntimeError(

@@ -1,8 +1,9 @@
 """Errors that say where they happened, and where each operand came from."""
 
+import warnings
 from typing import TypeVar
 
-from inbook.core.source import LayerNames, describe_source
+from inbook.core.source import LayerNames, calling_frame, describe_source
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase
 
@@ -23,6 +24,7 @@ def type_name(value: object) -> str:
 def explained(error: E, /, **operands: object) -> E:
     """Add the running layer, and the line that made each tensor, to an error's message."""
     lines = [str(error)]
+    vars(error)["is_explained"] = True
     if layers := LayerNames()(current.state.scope):
         path, kind = layers[-1]
         lines.append(f"  in layer {path} ({kind})" if path else f"  in {kind}")
@@ -36,9 +38,24 @@ def explained(error: E, /, **operands: object) -> E:
     return error
 
 
+def name_the_layer(error: BaseException) -> None:
+    """Explain an error that Python itself raised inside a layer."""
+    if not getattr(error, "is_explained", False) and len(error.args) == 1:
+        explained(error)
+
+
+def warn(message: str) -> None:
+    """Warn at the user's line, however deep inside inbook this is."""
+    frame = calling_frame()
+    registry = frame.f_globals.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno, registry=registry)
+
+
 def not_a_tensor(function: str, name: str, value: object, wanted: str = "a Tensor") -> TypeError:
     mend = ""
-    if isinstance(value, tuple | list) and any(isinstance(item, TensorBase) for item in value):
+    if isinstance(value, tuple) and hasattr(value, "indices"):
+        mend = ", a pair of values and indices; pick .values or .indices"
+    elif isinstance(value, tuple | list) and any(isinstance(item, TensorBase) for item in value):
         mend = "; pick one of its tensors, or join them with inbook.stack"
     elif isinstance(value, tuple | list) or (
         hasattr(value, "__array__") and not isinstance(value, TensorBase)

@@ -55,7 +55,9 @@ class Layout:
             raise RuntimeError(f"a tensor may have at most {MAX_RANK} dimensions, got {len(shape)}")
         if min(shape, default=0) < 0:
             raise RuntimeError(f"a size can't be negative, got shape {shape}")
-        if math.prod(filter(None, shape)) >= 2**62:
+        if 0 in shape and math.prod(filter(None, shape)) >= 2**62:
+            raise RuntimeError(f"the strides of shape {shape} don't fit in 64 bits")
+        if math.prod(shape) >= 2**62:
             raise MemoryError(
                 f"a tensor of shape {shape} would take {math.prod(shape) * dtype.itemsize:,} bytes"
             )

@@ -92,6 +92,7 @@ class Op:
         decomposition: Rule | None = None,
         writes: Callable[[int], bool] | None = None,
         printed: str | None = None,
+        bad_index: str = "index {index} is out of bounds for a dimension of size {size}",
     ) -> None:
         self.name, self.kind, self.infer = name, kind, infer
         self.inputs, self.attributes, self.outputs = inputs.split(), attributes.split(), outputs.split()
@@ -101,6 +102,7 @@ class Op:
         self.writes = writes  # whether the kernel updates the input at a position
         # What PyTorch calls this op's grad_fn.
         self.printed = printed or f"{name.title().replace('_', '')}Backward0"
+        self.bad_index = bad_index
         self.plans: dict[object, Plan] = {}
         ALL_OPS.append(self)
 

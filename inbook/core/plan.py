@@ -78,9 +78,9 @@ class DirectPlan(Plan):
             return out_of_memory(context.fault_value)
         if status == lib.IB_ZERO_DIVISOR:
             return RuntimeError(f"{self.op.name}: ZeroDivisionError, since an integer divisor is zero")
+        index, size = context.fault_value, context.fault_limit
         return BadIndexError(
-            f"{self.op.name}: index {context.fault_value} is out of bounds "
-            f"for a dimension of size {context.fault_limit}"
+            f"{self.op.name}: {self.op.bad_index.format(index=index, size=size, last=size - 1)}"
         )
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-
 from inbook._tensor import Tensor
 from inbook.core.dtypes import dtype
-from inbook.core.errors import require_tensor
+from inbook.core.errors import require_tensor, warn
 from inbook.ops import activations
 from inbook.ops.activations import dropout, leaky_relu, sigmoid, tanh
 from inbook.ops.convolution import conv1d, conv2d
@@ -57,7 +55,7 @@ def _chosen_dim(function: str, input: Tensor, dim: int | None) -> int:
         return dim
     require_tensor(function, input=input)
     guess = 0 if input.ndim in (0, 1, 3) else 1
-    warnings.warn(f"{function} was given no dim, and uses dim={guess}; say which one you mean", stacklevel=3)
+    warn(f"{function} was given no dim, and uses dim={guess}; say which one you mean")
     return guess
 
 

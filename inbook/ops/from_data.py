@@ -56,7 +56,8 @@ def _natural_dtype(kinds: set[Any]) -> dtype:
 def _read(data: Any, wanted: dtype | None) -> tuple[np.ndarray, dtype]:
     kinds: set[Any] = set()
     try:
-        values = np.asarray(_unwrap(data, kinds), order="C")
+        data = _unwrap(data, kinds)
+        values = np.asarray(data, order="C")
     except ValueError as error:
         raise ValueError(f"tensor: the data must be nested lists of equal lengths, but {error}") from None
     wanted = wanted or _natural_dtype(kinds)
@@ -67,6 +68,8 @@ def _read(data: Any, wanted: dtype | None) -> tuple[np.ndarray, dtype]:
         if values.dtype.name != wanted.name:
             check_fits(float(values.min()), wanted)
             check_fits(float(values.max()), wanted)
+        if float in kinds and int in kinds:  # read again, since float64 may have rounded the integers
+            values = np.asarray(data, dtype=np.int64, order="C")
     if not is_shareable(values):
         is_whole = values.dtype.kind in "iu" and not wanted.is_floating_point
         values = values.astype(np.int64 if is_whole else np.float64)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.layout import Layout, contiguous
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import log_softmax
-from inbook.ops.arguments import check_floating, check_same_dtype, integer, real_number
+from inbook.ops.arguments import broadcast_shapes, check_floating, check_same_dtype, integer, real_number
 from inbook.ops.comparison import where
 from inbook.ops.copying import named
 from inbook.ops.elementwise import Types, elementwise
@@ -38,15 +37,17 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
 
 def difference(function: str, input: Tensor, target: Tensor) -> Tensor:
     require_tensor(function, input=input, target=target)
-    errors = input - target
     if input._array.layout.shape != target._array.layout.shape:
-        warnings.warn(
+        try:
+            shape = broadcast_shapes(input._array.layout.shape, target._array.layout.shape)
+        except RuntimeError as error:
+            raise explained(RuntimeError(f"{function}: {error}"), input=input, target=target) from None
+        warn(
             f"{function}: the target's shape {tuple(target.shape)} differs from the input's "
-            f"{tuple(input.shape)}, so they broadcast to {tuple(errors.shape)}, "
-            "which is rarely what is meant",
-            stacklevel=3,
+            f"{tuple(input.shape)}, so they broadcast to {shape}, "
+            "which is rarely what is meant"
         )
-    return errors
+    return input - target
 
 
 def _infer_mse(input: Layout, target: Layout, scale: Layout) -> Call:
@@ -198,6 +199,7 @@ CROSS_ENTROPY = Op(
     printed="NllLossBackward0",
     gradients=[_gradient],
     decomposition=_decomposed,
+    bad_index="target {index} is out of bounds: the input has scores for classes 0 to {last}",
 )
 CROSS_ENTROPY_GRADIENT = Op(
     "cross_entropy_gradient",

@@ -90,7 +90,7 @@ def _sum_gradient(grad: Tensor, input_layout: Layout, dims: Shape) -> Tensor:
 
 
 def _mean_gradient(grad: Tensor, input_layout: Layout, dims: Shape) -> Tensor:
-    return _sum_gradient(grad / _count(input_layout, dims), input_layout, dims)
+    return _sum_gradient(grad, input_layout, dims) / _count(input_layout, dims)
 
 
 def _prod_gradient(grad: Tensor, input: Tensor, input_layout: Layout, dims: Shape) -> Tensor:

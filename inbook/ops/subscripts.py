@@ -99,7 +99,12 @@ class _Subscript:
         self.cuts.append(DROP)
 
     def _slice(self, entry: slice) -> None:
-        kept = range(self.shape[len(self.starts)])[entry]
+        try:
+            kept = range(self.shape[len(self.starts)])[entry]
+        except TypeError:
+            raise explained(
+                TypeError(f"a slice's bounds must be integers, got {entry}; divide with //")
+            ) from None
         if kept.step < 0:
             raise ValueError("a slice's step must be greater than zero; use flip to reverse a tensor")
         self.starts.append(kept.start)

@@ -9,7 +9,7 @@ MAX_ROWS = 200
 MAX_LISTED = 6
 AFTER_BACKWARD = (
     "backward() has already run, so only the gradients that it kept are shown.\n"
-    "To see them all, call show_graph before backward(), or use backward(retain_graph=True)."
+    "To see them all, call show_graph before backward(), or between backward(retain_graph=True) and step()."
 )
 
 

@@ -257,3 +257,9 @@ def test_misuse(message, call):
 def test_reading_the_grad_of_a_non_leaf_warns():
     with pytest.warns(UserWarning, match="retain_grad"):
         assert (inbook.ones(1, requires_grad=True) * 2).grad is None
+
+
+def test_the_gradient_of_a_mean_can_be_written_to():
+    weight = inbook.ones(4, requires_grad=True)
+    (gradient,) = inbook.autograd.grad(weight.mean(), weight)
+    assert gradient.mul_(2).tolist() == [0.5] * 4

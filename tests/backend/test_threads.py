@@ -131,3 +131,10 @@ def test_flushing_denormals_does_not_outlast_a_kernel():
 def test_a_bad_thread_count_is_refused(count):
     with pytest.raises(RuntimeError, match="must be positive"):
         inbook.set_num_threads(count)
+
+
+def test_backward_from_several_threads_loses_no_gradient():
+    weight = inbook.ones(200_000, requires_grad=True)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: weight.sum().backward(), range(400)))
+    assert (weight.grad.min().item(), weight.grad.max().item()) == (400, 400)

@@ -119,3 +119,7 @@ def test_bad_arguments(error, message, call):
 def test_integers_beyond_64_bits_can_become_floats():
     assert_agree(lambda T: T.tensor([10**30, 1], dtype=T.float64))
     assert_agree(lambda T: T.tensor([10**30, 0.5]))
+
+
+def test_a_float_in_the_list_does_not_round_its_integers():
+    assert inbook.tensor([[2**53 + 1, 1.5]], dtype=inbook.int64).tolist() == [[2**53 + 1, 1]]

@@ -170,3 +170,9 @@ def test_copying_and_indexing(seed):
     moves = f"a.permute({pick.sample(range(3), 3)}).contiguous(), t.cat([a, a], {seed % 3})"
     check(row(f"{moves}, a[b], a[a > 0]", shape, index((count,), shape[0])), pick, dtypes)
     check(row("a.gather(2, b)", shape, index((*shape[:2], 40), shape[2])), pick, dtypes)
+
+
+def test_windows_far_apart_need_no_memory_for_the_gaps():
+    image = inbook.ones(1, 1, 3, 3)
+    out = inbook.nn.functional.conv2d(image, image, stride=10**5, padding=10**5)
+    assert out[0, 0].tolist() == [[0, 0, 0], [0, 9, 0], [0, 0, 0]]

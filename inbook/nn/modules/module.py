@@ -10,7 +10,7 @@ from weakref import ref
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
 from inbook.core import dtypes
-from inbook.core.errors import explained
+from inbook.core.errors import explained, name_the_layer
 from inbook.core.hooks import HookHandle
 from inbook.core.state import current
 from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
@@ -82,6 +82,9 @@ class Module:
         try:
             state.scope = (ref(self), type(self), outer)
             return call_with_hooks(self, args, kwargs) if hooked else self.forward(*args, **kwargs)
+        except TypeError as error:
+            name_the_layer(error)
+            raise
         finally:
             state.scope = outer
 

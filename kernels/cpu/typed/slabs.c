@@ -21,6 +21,7 @@ ib_status plan_slabs(ib_context *context, slabs *all) {
     int64_t shared = all->batch * y->windows * x->windows / SLABS_WANTED;
     int64_t windows = larger(divide_up(FEWEST_WINDOWS, smaller(2, y->step * x->step)),
                              smaller(MOST_WINDOWS, smaller(fitting, shared)));
+    windows = smaller(windows, 1 + 64 * fitting); // windows far apart would bring all that lies between
     all->slab_rows = even_part(y->windows, divide_up(windows, x->windows));
     all->slab_images = even_part(all->batch, larger(1, windows / (y->windows * x->windows)));
     all->slab_windows = all->slab_images * all->slab_rows * x->windows;
