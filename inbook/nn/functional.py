@@ -6,8 +6,11 @@ from inbook._tensor import Tensor
 from inbook.core.dtypes import dtype
 from inbook.core.errors import require_tensor, warn
 from inbook.ops import activations
-from inbook.ops.activations import dropout, leaky_relu, sigmoid, tanh
-from inbook.ops.convolution import conv1d, conv2d
+from inbook.ops.activations import dropout, gelu, leaky_relu, sigmoid, tanh
+from inbook.ops.attention import scaled_dot_product_attention
+from inbook.ops.convolution import conv1d, conv2d, conv_transpose2d
+from inbook.ops.indexing import embedding
+from inbook.ops.layer_norm import layer_norm, rms_norm
 from inbook.ops.losses import cross_entropy, l1_loss, mse_loss, nll_loss
 from inbook.ops.matmul import linear
 from inbook.ops.normalisation import batch_norm
@@ -28,9 +31,13 @@ __all__ = [
     "batch_norm",
     "conv1d",
     "conv2d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
+    "embedding",
+    "gelu",
     "l1_loss",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
@@ -39,6 +46,8 @@ __all__ = [
     "mse_loss",
     "nll_loss",
     "relu",
+    "rms_norm",
+    "scaled_dot_product_attention",
     "sigmoid",
     "softmax",
     "tanh",

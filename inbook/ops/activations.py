@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import TYPE_CHECKING
 
 from inbook.core.apply import apply
 from inbook.core.dtypes import as_dtype, dtype, working_dtype
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, contiguous, in_order
-from inbook.core.op import Call, Kind, Op
+from inbook.core.op import Call, Kind, Op, Rule
 from inbook.ops.arguments import check_floating, integer, real_number, wrap_dim
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast
@@ -74,6 +75,37 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     """Return the elements with the negative ones multiplied by a small slope."""
     operands = (input, real_number("negative_slope", negative_slope))
     return apply_in_place(LEAKY_RELU, input, operands) if inplace else apply(LEAKY_RELU, operands)
+
+
+def _plain_gelu(input: Tensor) -> Tensor:
+    return input * (1 + (input * math.sqrt(0.5)).erf()) / 2
+
+
+def _plain_gelu_tanh(input: Tensor) -> Tensor:
+    return input * (1 + tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3))) / 2
+
+
+def _gelu_op(name: str, decomposition: Rule) -> Op:
+    gradient = elementwise(f"{name}_gradient", "incoming input", Types.FLOATING)
+    op = elementwise(
+        name,
+        "input",
+        Types.FLOATING,
+        lambda grad, input: apply(gradient, (grad, input)),
+        printed="GeluBackward0",
+    )
+    op.decomposition = decomposition
+    return op
+
+
+_GELUS = {"none": _gelu_op("gelu", _plain_gelu), "tanh": _gelu_op("gelu_tanh", _plain_gelu_tanh)}
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """Return each element times the chance that a standard normal number is below it."""
+    if approximate not in _GELUS:
+        raise explained(RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}"))
+    return apply(_GELUS[approximate], (input,))
 
 
 def _infer_softmax(kernel: str, input: Layout, dim: int) -> Call:

@@ -26,7 +26,7 @@ class Geometry(NamedTuple):
     padding: Shape  # before the first position
     dilation: Shape
     groups: int
-    extra: Shape = (0, 0)  # more padding after the last, which padding="same" needs for an even kernel
+    extra: Shape = (0, 0)  # more padding after the last: for padding="same", or less for output_padding
 
     @property
     def attributes(self) -> list[int]:
@@ -183,3 +183,67 @@ def conv1d(
     return named(
         apply_to_images("conv1d", 1, CONVOLUTION, (input, flat, bias), geometry)[0], CONVOLUTION.printed
     )
+
+
+def _transposed_shape(input: Shape, weight: Shape, geometry: Geometry) -> Shape:
+    stride, padding, dilation, groups, extra = geometry
+    if input[1] != weight[0]:
+        raise RuntimeError(f"expected an input with {weight[0]} channels, got {input[1]}, in shape {input}")
+    if any(not 0 <= -less < max(steps) for less, *steps in zip(extra, stride, dilation, strict=True)):
+        raise RuntimeError("output_padding must be smaller than the stride or the dilation")
+    sizes = [
+        (input[2 + d] - 1) * stride[d] - 2 * padding[d] + dilation[d] * (weight[2 + d] - 1) + 1 - extra[d]
+        for d in (0, 1)
+    ]
+    if min(*sizes, *input[2:]) < 1:
+        raise RuntimeError(f"an input of shape {input} would give an output of size {tuple(sizes)}")
+    shape = (input[0], weight[1] * groups, *sizes)
+    _output_shape(shape, weight, geometry)  # the convolution that this one reverses must make sense
+    return shape
+
+
+def _infer_transposed(input: Layout, weight: Layout, geometry: Geometry) -> Call:
+    shape = _transposed_shape(input.shape, weight.shape, geometry)
+    check_same_dtype(input=input, weight=weight)
+    check_floating("input", input)
+    return _infer_input_gradient(input, weight, shape, geometry)
+
+
+TRANSPOSED = Op(
+    "conv_transpose2d",
+    Kind.PRODUCT,
+    "input weight",
+    "geometry",
+    infer=_infer_transposed,
+    printed=CONVOLUTION.printed,
+    gradients=[
+        lambda grad, weight, geometry: _convolve(grad, weight, geometry),
+        lambda grad, input, weight_layout, geometry: _to_weight(input, grad, weight_layout, geometry),
+    ],
+)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor:
+    """Run a convolution's data flow backwards, with filters (channels, out_channels / groups, h, w)."""
+    _check_weight("conv_transpose2d", weight, 4)
+    geometry = _geometry(2, weight, stride, per_axis("padding", padding, 2), dilation, groups)
+    geometry = geometry._replace(extra=tuple(-more for more in per_axis("output_padding", output_padding, 2)))
+    out = apply_to_images("conv_transpose2d", 2, TRANSPOSED, (input, weight), geometry)[0]
+    if bias is None:
+        return out
+    require_tensor("conv_transpose2d", bias=bias)
+    if bias.shape != out.shape[-3:-2] or bias.dtype is not out.dtype:
+        error = RuntimeError(
+            f"conv_transpose2d: expected a {out.dtype.name} bias of shape ({out.shape[-3]},)"
+        )
+        raise explained(error, bias=bias)
+    return named(out + bias.reshape(-1, 1, 1), CONVOLUTION.printed)

@@ -251,6 +251,59 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     return index_add_(input.clone(memory_format=contiguous_format), dim, index, source, alpha=alpha)
 
 
+def _infer_embedding(weight: Layout, input: Layout, padding: int | None) -> Call:
+    if weight.ndim != 2:
+        raise RuntimeError(f"expected a weight of shape (embeddings, features), got {weight.shape}")
+    if input.dtype not in _INDEX_DTYPES:
+        raise RuntimeError(
+            f"expected int64 or int32 indices, got {input.dtype.name}; convert them with .long()"
+        )
+    if padding is not None and not -weight.shape[0] <= padding < weight.shape[0]:
+        raise RuntimeError(f"padding_idx {padding} is not one of the {weight.shape[0]} embeddings")
+    return _infer_index(weight, input, (0,), False)
+
+
+def _embedding_gradient(grad: Tensor, weight_layout: Layout, input: Tensor, padding: int | None) -> Tensor:
+    total = _index_gradient(grad, weight_layout, [input], (0,), False)
+    if padding is not None:
+        total[padding] = 0
+    return total
+
+
+EMBEDDING = Op(
+    "embedding",
+    Kind.MOVEMENT,
+    "weight input",
+    "padding",
+    infer=_infer_embedding,
+    gradients=[_embedding_gradient],
+)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """Return the weight's row for each index. The row at `padding_idx` gets no gradient.
+
+    With `max_norm`, the rows that are used are first shrunk in place to at most that norm.
+    """
+    if scale_grad_by_freq or sparse:
+        raise explained(NotImplementedError("embedding: scale_grad_by_freq and sparse are not supported"))
+    padding = None if padding_idx is None else integer("padding_idx", padding_idx)
+    if max_norm is not None:
+        require_tensor("embedding", weight=weight)
+        rows = apply(EMBEDDING, (weight.detach(), input), (padding,))
+        norms = (rows.abs() ** norm_type).sum(-1, keepdim=True) ** (1 / norm_type)
+        weight.detach()[input] = rows.where(norms <= max_norm, rows * (max_norm / (norms + 1e-7)))
+    return apply(EMBEDDING, (weight, input), (padding,))
+
+
 def _infer_nonzero(mask: Layout, count: int) -> Call:
     flags, out = contiguous(dtypes.bool, mask.shape), contiguous(dtypes.int64, (count, mask.ndim))
     return Call("nonzero", [out], [flags], [flags, out])

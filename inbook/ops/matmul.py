@@ -83,7 +83,7 @@ TRANSPOSED_MATMUL = Op(
 )
 
 
-def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
+def summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
     return apply(TRANSPOSED_MATMUL, (_as_rows(left), _as_rows(right), None))
 
 
@@ -102,7 +102,7 @@ def _right_gradient(grad: Tensor, input: Tensor, other_layout: Layout) -> Tensor
     grad = _as_matrix_gradient(grad, input.shape, other_layout.shape)
     if other_layout.ndim > 2:
         return matmul(unsqueeze(input, 1) if input.ndim == 1 else transpose(input, -1, -2), grad)
-    summed = _summed_outer_products(input, grad)
+    summed = summed_outer_products(input, grad)
     return summed if other_layout.ndim == 2 else reshape(summed, other_layout.shape)
 
 
@@ -177,7 +177,7 @@ LINEAR = Op(
     printed="AddmmBackward0",
     gradients=[
         lambda grad, weight: apply(MATMUL, (grad, weight, None)),
-        lambda grad, input: _summed_outer_products(grad, input),
+        lambda grad, input: summed_outer_products(grad, input),
         lambda grad: grad,
     ],
 )

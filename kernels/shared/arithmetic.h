@@ -1,4 +1,4 @@
-// Division and powers with Python's rules. Integer divisors have been checked for zero.
+// The parts of elementwise ops that don't fit on a line. Integer divisors have been checked for zero.
 #pragma once
 #include "scalar_math.h"
 
@@ -36,3 +36,12 @@ SCALAR int64_t integer_power(int64_t base, int64_t exponent) {
         if (exponent & 1) result *= base;
     return result;
 }
+
+// A constant in x's precision, so that float arithmetic is not widened.
+#define LIKE(x, constant) _Generic((x), float: (float)(constant), default: (constant))
+
+#define NORMAL_CDF(x) ((1 + FAST(erf, (x) * LIKE(x, 0.7071067811865476))) / 2)
+// tanh(sqrt(2 / pi) (x + 0.044715 x^3)), and the slope of what is inside.
+#define GELU_TANH(x)                                                                                         \
+    FAST(tanh, (x) * (LIKE(x, 0.7978845608028654) + LIKE(x, 0.035677408136300125) * (x) * (x)))
+#define GELU_SLOPE(x) (LIKE(x, 0.7978845608028654) + LIKE(x, 3 * 0.035677408136300125) * (x) * (x))

@@ -34,13 +34,6 @@ typedef struct {
     real panels[]; // and after them, the left side's strips
 } matmul_workspace;
 
-static int64_t matrix_offset(const ib_layout *layout, int64_t matrix) {
-    int64_t offset = 0;
-    for (int d = layout->rank - 3; d >= 0; matrix /= layout->shape[d--])
-        offset += matrix % layout->shape[d] * layout->strides[d];
-    return offset;
-}
-
 // A transposed left side touches a new cache line at each step in depth, so it is copied into strips.
 static bool packs_left(const matmul_job *job) {
     return job->left_row_step == 1 && job->left_depth_step > STRIP
@@ -97,9 +90,7 @@ static real dot(const real *a, const real *b, int64_t length) {
             for (int c = 0; c < CHAINS; c++) sums[c] += load(a + k + c * LANES) * load(b + k + c * LANES);
         vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         for (; k < end; k += LANES) sum += load_first(a + k, end - k) * load_first(b + k, end - k);
-        real run = 0;
-        for (int lane = 0; lane < LANES; lane++) run += sum[lane];
-        total += run;
+        total += lane_sum(sum);
     }
     return total;
 }

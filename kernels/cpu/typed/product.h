@@ -33,3 +33,11 @@ INLINE int64_t packed_size(int64_t depth, int64_t columns) { return depth * roun
 // Element (k, j) is right[(depths ? depths[k] : k * depth_step) + j * column_step].
 void pack_panels(real *panels, const real *right, int64_t depth, int64_t columns, const int64_t *depths,
                  int64_t depth_step, int64_t column_step);
+
+// Where one of a batch of matrices starts.
+INLINE int64_t matrix_offset(const ib_layout *layout, int64_t matrix) {
+    int64_t offset = 0;
+    for (int d = layout->rank - 3; d >= 0; matrix /= layout->shape[d--])
+        offset += matrix % layout->shape[d] * layout->strides[d];
+    return offset;
+}

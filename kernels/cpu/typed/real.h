@@ -29,6 +29,14 @@ typedef lane_integer mask __attribute__((vector_size(VECTOR_BYTES), aligned(size
 INLINE vector load(const void *from) { return *(const vector *)from; }
 INLINE void store(void *to, vector value) { *(vector *)to = value; }
 INLINE vector splat(real value) { return value - (vector){0}; }
+INLINE real lane_sum(vector value) {
+    UNROLLED
+    for (int half = LANES / 2; half; half /= 2) {
+        UNROLLED
+        for (int lane = 0; lane < half; lane++) value[lane] += value[lane + half];
+    }
+    return value[0];
+}
 INLINE mask differ(vector a, vector b) { return (mask)(a != b); }
 INLINE mask is_nan(vector value) { return differ(value, value); }
 INLINE vector choose(mask where, vector yes, vector no) {

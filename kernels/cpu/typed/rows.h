@@ -20,7 +20,19 @@ INLINE double row_sum(const real *row, int64_t length) {
         vector sum = splat(0);
         for (int64_t i = start; i < smaller(start + RUN, length); i += LANES)
             sum += load_first(row + i, length - i);
-        for (int lane = 0; lane < LANES; lane++) total += sum[lane];
+        total += lane_sum(sum);
+    }
+    return total;
+}
+
+INLINE double row_dot(const real *a, const real *b, int64_t length) {
+    enum { RUN = 64 * LANES };
+    double total = 0;
+    for (int64_t start = 0; start < length; start += RUN) {
+        vector sum = splat(0);
+        for (int64_t i = start; i < smaller(start + RUN, length); i += LANES)
+            sum += load_first(a + i, length - i) * load_first(b + i, length - i);
+        total += lane_sum(sum);
     }
     return total;
 }
@@ -48,7 +60,7 @@ INLINE int64_t rows_per_task(const row_work *work) {
     return divide_up(TASK_ELEMENTS / 4, work->length + LANES);
 }
 
-static void rows_task(const void *opaque, int64_t task, void *workspace) {
+static inline void rows_task(const void *opaque, int64_t task, void *workspace) {
     const row_work *work = opaque;
     int64_t first = task * rows_per_task(work), end = smaller(first + rows_per_task(work), work->rows);
     for (int64_t row = first; row < end; row++) work->visit(work->job, row, workspace);

@@ -19,7 +19,7 @@ static void error_task(const void *opaque, int64_t task, MAYBE_UNUSED void *work
             vector error = load_first(job->input + i, end - i) - load_first(job->target + i, end - i);
             sum += error * error;
         }
-        for (int lane = 0; lane < LANES; lane++) total += sum[lane];
+        total += lane_sum(sum);
     }
     job->sums[task] = total;
 }

@@ -1,0 +1,162 @@
+"""The sequential part of a recurrent layer, in one direction. Sequences are (steps, batch, features)."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from inbook.core.apply import apply, apply_all
+from inbook.core.dtypes import working_dtype
+from inbook.core.layout import Layout, contiguous
+from inbook.core.op import Call, Kind, Op
+from inbook.ops.arguments import check_floating, check_same_dtype
+from inbook.ops.joining import cat, stack
+from inbook.ops.matmul import linear, summed_outer_products
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+_GATES = {"lstm": 4, "gru": 3}
+
+
+def _plain(*layouts: Layout | None) -> list[Layout | None]:
+    return [layout and contiguous(working_dtype(layout.dtype), layout.shape) for layout in layouts]
+
+
+def _infer(
+    kind: str, projected: Layout, hidden: Layout, cell: Layout | None, weight: Layout, bias: Layout | None
+) -> Call:
+    if (
+        projected.ndim != 3
+        or 0 in (projected.shape[0], projected.shape[2])
+        or projected.shape[2] % _GATES[kind]
+    ):
+        raise RuntimeError(f"expected at least one step of {_GATES[kind]} gates, got shape {projected.shape}")
+    steps, batch, size = projected.shape
+    width = size // _GATES[kind]
+    wanted = {
+        "hidden state": (hidden, (batch, width)),
+        "cell state": (cell, (batch, width)),
+        "weight": (weight, (size, width)),
+        "bias": (bias, (size,)),
+    }
+    for name, (layout, shape) in wanted.items():
+        if layout and layout.shape != shape:
+            raise RuntimeError(f"expected a {name} of shape {shape}, got {layout.shape}")
+    check_same_dtype(hidden=hidden, cell=cell, input=projected, weight=weight, bias=bias)
+    check_floating("input", projected)
+    working = working_dtype(projected.dtype)
+    states = contiguous(working, (2, steps, batch, width) if kind == "lstm" else (steps, batch, width))
+    gates = contiguous(working, (steps, batch, 4 * width))
+    read, results = _plain(projected, hidden, cell, weight, bias), [states.like(projected.dtype), gates]
+    return Call(f"{kind}_{working.name}", [states, gates], read, (), [steps, batch, width], results)
+
+
+def _infer_gradient(kind: str, *inputs: Layout | None) -> Call:
+    incoming = inputs[0]
+    assert incoming is not None
+    steps, batch, width = incoming.shape[-3:]
+    working = working_dtype(incoming.dtype)
+    gates, state = (
+        contiguous(working, (steps, batch, _GATES[kind] * width)),
+        contiguous(working, (batch, width)),
+    )
+    outputs = [gates, state, state if kind == "lstm" else gates]
+    results = [each.like(incoming.dtype) for each in outputs]
+    return Call(
+        f"{kind}_gradient_{working.name}", outputs, _plain(*inputs), (), [steps, batch, width], results
+    )
+
+
+def _weight_gradients(
+    to_gates: Tensor, first: Tensor, states: Tensor, has_bias: bool
+) -> tuple[Tensor, Tensor | None]:
+    return summed_outer_products(to_gates, cat([first[None], states[:-1]])), to_gates if has_bias else None
+
+
+def _lstm_gradients(
+    grad: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    weight: Tensor,
+    bias_layout: Layout | None,
+    out: Tensor,
+    gates: Tensor,
+) -> tuple[Tensor | None, ...]:
+    to_gates, to_hidden, to_cell = apply_all(LSTM_GRADIENT, (grad, hidden, cell, weight, None, out, gates))
+    return to_gates, to_hidden, to_cell, *_weight_gradients(to_gates, hidden, out[0], bias_layout is not None)
+
+
+def _gru_gradients(
+    grad: Tensor, hidden: Tensor, weight: Tensor, bias_layout: Layout | None, out: Tensor, gates: Tensor
+) -> tuple[Tensor | None, ...]:
+    to_projected, to_hidden, to_gates = apply_all(
+        GRU_GRADIENT, (grad, hidden, None, weight, None, out, gates)
+    )
+    return to_projected, to_hidden, None, *_weight_gradients(to_gates, hidden, out, bias_layout is not None)
+
+
+def _plain_lstm(
+    projected: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    states = []
+    for step in projected:
+        input, forget, candidate, output = (step + linear(hidden, weight, bias)).chunk(4, 1)
+        cell = forget.sigmoid() * cell + input.sigmoid() * candidate.tanh()
+        hidden = output.sigmoid() * cell.tanh()
+        states.append(stack([hidden, cell]))
+    return stack(states, 1)
+
+
+def _plain_gru(projected: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    states = []
+    for step in projected:
+        from_input, from_state = step.chunk(3, 1), linear(hidden, weight, bias).chunk(3, 1)
+        reset, update = ((from_input[gate] + from_state[gate]).sigmoid() for gate in (0, 1))
+        hidden = (from_input[2] + reset * from_state[2]).tanh().lerp(hidden, update)
+        states.append(hidden)
+    return stack(states)
+
+
+_INPUTS = "projected hidden cell? weight bias?"
+LSTM = Op(
+    "lstm",
+    Kind.FUSED,
+    _INPUTS.replace("cell?", "cell"),
+    outputs="out gates",
+    infer=functools.partial(_infer, "lstm"),
+    joint_gradient=_lstm_gradients,
+    decomposition=_plain_lstm,
+)
+GRU = Op(
+    "gru",
+    Kind.FUSED,
+    _INPUTS,
+    outputs="out gates",
+    infer=functools.partial(_infer, "gru"),
+    joint_gradient=_gru_gradients,
+    decomposition=_plain_gru,
+)
+LSTM_GRADIENT, GRU_GRADIENT = (
+    Op(
+        f"{kind}_gradient",
+        Kind.FUSED,
+        "incoming hidden cell? weight bias? states gates",
+        outputs="to_projected to_hidden to_other",
+        infer=functools.partial(_infer_gradient, kind),
+    )
+    for kind in _GATES
+)
+
+
+def lstm_steps(
+    projected: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Every hidden state, and the last cell. `projected` is `linear(input, weight_ih, bias_ih)`."""
+    states = apply(LSTM, (projected, hidden, cell, weight, bias))
+    return states[0], states[1, -1]
+
+
+def gru_steps(projected: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Every hidden state. `projected` is `linear(input, weight_ih, bias_ih)`."""
+    return apply(GRU, (projected, hidden, None, weight, bias))
