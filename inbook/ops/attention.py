@@ -174,5 +174,14 @@ def scaled_dot_product_attention(
         or (mask is not None and mask.requires_grad)
         or not (query.numel() and key.numel() and value.numel())
     ):
+        try:
+            _batch_shape(
+                query._array.layout,
+                key._array.layout,
+                value._array.layout,
+                None if mask is None else mask._array.layout,
+            )
+        except RuntimeError as error:
+            raise explained(RuntimeError(f"attention: {error}"), query=query, key=key, value=value) from None
         return dropout(attention_weights(query, key, mask, scale, bool(is_causal)), dropout_p) @ value
     return apply(ATTENTION, (scale, query, key, value, mask), (bool(is_causal),))

@@ -155,4 +155,5 @@ def test_the_table_reaches_every_op(monkeypatch):
         gradients(inbook, row.run(inbook, inputs), leaves)
     missed = [op.name for op in ALL_OPS if op not in reached and op.kind not in KINDS_TESTED_ELSEWHERE]
     # A write through a view is recorded, but never run, as an op. Dropout's masks are not PyTorch's.
-    assert sorted(missed) == ["dropout", "write_view"]
+    # The recurrent kernels have no function in PyTorch; test_sequences.py and the layers' tests cover them.
+    assert sorted(missed) == ["dropout", "gru", "gru_gradient", "lstm", "lstm_gradient", "write_view"]

@@ -12,12 +12,16 @@ typedef struct {
     double eps;
 } norm_job;
 
-// Writes the row at mean 0 and variance 1, and returns 1 / deviation. Two passes keep a large mean harmless.
+// Writes the row at mean 0 and variance 1, and returns 1 / deviation. Measuring from its first element keeps
+// a large mean from swamping a small variance.
 INLINE real standardise(const norm_job *job, const real *row, real *out) {
     int64_t length = job->length;
-    real mean = job->centres ? (real)(row_sum(row, length) / (double)length) : 0;
+    real first = job->centres ? row[0] : 0;
     VECTORISED
-    for (int64_t i = 0; i < length; i++) out[i] = row[i] - mean;
+    for (int64_t i = 0; i < length; i++) out[i] = row[i] - first;
+    real mean = job->centres ? (real)(row_sum(out, length) / (double)length) : 0;
+    VECTORISED
+    for (int64_t i = 0; i < length; i++) out[i] -= mean;
     real inverse = (real)(1 / sqrt(row_dot(out, out, length) / (double)length + job->eps));
     VECTORISED
     for (int64_t i = 0; i < length; i++) out[i] *= inverse;
