@@ -1,0 +1,322 @@
+"""Recurrent layers, which run over a whole sequence, and their cells, which take one step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from inbook._tensor import Tensor
+from inbook.core import dtypes
+from inbook.core.errors import explained, require_tensor, warn
+from inbook.nn import functional as F
+from inbook.nn import init
+from inbook.nn.modules.module import Module
+from inbook.nn.modules.utils import Device
+from inbook.nn.parameter import Parameter
+from inbook.ops.creation import empty
+from inbook.ops.joining import cat, stack
+from inbook.ops.recurrent import gru_steps, lstm_steps
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
+
+_GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
+
+
+class _Weights(NamedTuple):
+    """The parameters of one layer in one direction: "ih" reads the input, and "hh" the hidden state."""
+
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor | None = None
+    bias_hh: Tensor | None = None
+
+
+def _run(mode: str, input: Tensor, state: Sequence[Tensor], weights: _Weights) -> tuple[Tensor, list[Tensor]]:
+    """Return every hidden state, and the last state, for an input of shape (steps, batch, features)."""
+    # The input's share of the gates needs no earlier step, so it is one large product.
+    projected = F.linear(input, weights.weight_ih, weights.bias_ih)
+    hidden = state[0]
+    if mode == "LSTM":
+        output, cell = lstm_steps(projected, hidden, state[1], weights.weight_hh, weights.bias_hh)
+        return output, [output[-1], cell]
+    if mode == "GRU":
+        output = gru_steps(projected, hidden, weights.weight_hh, weights.bias_hh)
+        return output, [output[-1]]
+    activation = F.tanh if mode == "RNN_TANH" else F.relu
+    outputs = []
+    for step in projected:
+        hidden = activation(step + F.linear(hidden, weights.weight_hh, weights.bias_hh))
+        outputs.append(hidden)
+    return stack(outputs), [hidden]
+
+
+def _plain_mode(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+class _Recurrent(Module):
+    """What layers and cells share: their parameters, and the checks of an input and a state."""
+
+    _SHOWN_UNLESS: ClassVar[dict[str, object]]
+
+    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        for name, size in (("input_size", input_size), ("hidden_size", hidden_size)):
+            if size <= 0:
+                raise ValueError(f"{type(self).__name__}: {name} must be at least 1, got {size}")
+        self.mode = mode
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bias = bias
+
+    def _add_weights(self, suffix: str, features: int, **options: Any) -> list[str]:
+        rows = _GATES[self.mode] * self.hidden_size
+        shapes = [(rows, features), (rows, self.hidden_size), (rows,), (rows,)]
+        names = [field + suffix for field in _Weights._fields[: 4 if self.bias else 2]]
+        for name, shape in zip(names, shapes, strict=False):
+            self.register_parameter(name, Parameter(empty(shape, **options)))
+        return names
+
+    def reset_parameters(self) -> None:
+        """Draw the weights and biases afresh."""
+        bound = 1 / math.sqrt(self.hidden_size)
+        for parameter in self.parameters():
+            init.uniform_(parameter, -bound, bound)
+
+    def _check_input(self, input: Tensor, batched_rank: int) -> None:
+        name = type(self).__name__
+        require_tensor(name, input=input)
+        if input.ndim not in (batched_rank - 1, batched_rank):
+            message = f"expected an input of {batched_rank} dimensions, or {batched_rank - 1} without a batch"
+            raise explained(ValueError(f"{name}: {message}"), input=input)
+        if input.shape[-1] != self.input_size:
+            message = f"expected input_size={self.input_size} features, got {input.shape[-1]}"
+            raise explained(RuntimeError(f"{name}: {message}"), input=input)
+
+    def _first_state(self, hx: Any, input: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
+        """Return the hidden state, and an LSTM's cell, each of this shape."""
+        name, is_pair = type(self).__name__, self.mode == "LSTM"
+        if hx is None:
+            return [input.new_zeros(shape)] * (2 if is_pair else 1)
+        if is_pair and len(hx) != 2:
+            raise explained(RuntimeError(f"{name}: hx must be a pair, (hidden state, cell state)"), hx=hx)
+        state = list(hx) if is_pair else [hx]
+        for part in state:
+            require_tensor(name, hx=part)
+            if part.shape != shape:
+                message = f"expected a state of shape {shape}, got {tuple(part.shape)}"
+                raise explained(RuntimeError(f"{name}: {message}"), input=input, hx=part)
+        return state
+
+    def _as_returned(self, state: list[Tensor]) -> Any:
+        return tuple(state) if self.mode == "LSTM" else state[0]
+
+    def extra_repr(self) -> str:
+        changed = (name for name, usual in self._SHOWN_UNLESS.items() if getattr(self, name, usual) != usual)
+        return f"{self.input_size}, {self.hidden_size}" + "".join(
+            f", {name}={getattr(self, name)}" for name in changed
+        )
+
+
+class RNNBase(_Recurrent):
+    """The base of RNN, LSTM and GRU.
+
+    The input is (steps, batch, input_size), or (batch, steps, input_size) with `batch_first`. The result is
+    the top layer's hidden state at each step, and each layer's last state. A state, given or returned, is
+    (num_layers * directions, batch, hidden_size) whatever `batch_first` says.
+    """
+
+    _SHOWN_UNLESS: ClassVar = {
+        "num_layers": 1,
+        "bias": True,
+        "batch_first": False,
+        "dropout": 0,
+        "bidirectional": False,
+    }
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__(mode, input_size, hidden_size, bias)
+        name = type(self).__name__
+        if proj_size:
+            raise ValueError(f"{name}: proj_size is not supported")
+        if num_layers <= 0:
+            raise ValueError(f"{name}: num_layers must be at least 1, got {num_layers}")
+        if isinstance(dropout, bool) or not 0 <= dropout <= 1:
+            raise ValueError(f"{name}: dropout must be a probability between 0 and 1, got {dropout}")
+        if dropout and num_layers == 1:
+            warn(f"{name}: dropout acts between layers, so it does nothing with num_layers=1")
+        self.num_layers = num_layers
+        self.batch_first = batch_first
+        self.dropout = float(dropout)
+        self.bidirectional = bidirectional
+        self.proj_size = proj_size
+        directions = ("", "_reverse") if bidirectional else ("",)
+        sizes = [input_size] + [hidden_size * len(directions)] * (num_layers - 1)
+        self._all_weights = [
+            self._add_weights(f"_l{layer}{direction}", features, device=device, dtype=dtype)
+            for layer, features in enumerate(sizes)
+            for direction in directions
+        ]
+        # Private in PyTorch too, but the notebooks of Dive into Deep Learning read it.
+        self._flat_weights_names = [each for names in self._all_weights for each in names]
+        self.reset_parameters()
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters, in a list for each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do: PyTorch packs the weights for cuDNN here, and inbook reads them where they are."""
+
+    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+        self._check_input(input, batched_rank=3)
+        is_batched = input.ndim == 3
+        if is_batched and self.batch_first:
+            input = input.transpose(0, 1)
+        if not len(input):
+            raise explained(RuntimeError(f"{type(self).__name__}: the sequence has no steps"), input=input)
+        state = self._first_state(hx, input, (len(self._all_weights), *input.shape[1:-1], self.hidden_size))
+        if is_batched:
+            output, state = self._run_layers(input, state)
+            return output.transpose(0, 1) if self.batch_first else output, self._as_returned(state)
+        output, state = self._run_layers(input.unsqueeze(1), [part.unsqueeze(1) for part in state])
+        return output.squeeze(1), self._as_returned([part.squeeze(1) for part in state])
+
+    def _run_layers(self, sequence: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        weights, last_states = self.all_weights, []
+
+        def run_next(input: Tensor) -> Tensor:
+            place = len(last_states)
+            output, last = _run(self.mode, input, [part[place] for part in state], _Weights(*weights[place]))
+            last_states.append(last)
+            return output
+
+        for layer in range(self.num_layers):
+            if layer and self.dropout:
+                sequence = F.dropout(sequence, self.dropout, self.training)
+            output = run_next(sequence)
+            sequence = cat([output, run_next(sequence.flip(0)).flip(0)], 2) if self.bidirectional else output
+        return sequence, [stack(parts) for parts in zip(*last_states, strict=True)]
+
+
+class RNN(RNNBase):
+    """Elman's network: `hidden = tanh(linear(input) + linear(hidden))` at each step.
+
+    Returns `output, hidden`. See `RNNBase` for the shapes, and for the settings after `nonlinearity`.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity = nonlinearity
+
+
+class LSTM(RNNBase):
+    """Long short-term memory: gates choose what a cell state forgets, takes in and shows at each step.
+
+    Returns `output, (hidden, cell)`. See `RNNBase` for the shapes and settings.
+    """
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", input_size, hidden_size, *args, **kwargs)
+
+
+class GRU(RNNBase):
+    """Gated recurrent units: at each step, a gate blends the hidden state with a new candidate.
+
+    Returns `output, hidden`. See `RNNBase` for the shapes and settings.
+    """
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__("GRU", input_size, hidden_size, *args, **kwargs)
+
+
+class RNNCellBase(_Recurrent):
+    """The base of the cells: (batch, input_size) and a state of (batch, hidden_size) give the next state."""
+
+    _SHOWN_UNLESS: ClassVar = {"bias": True, "nonlinearity": "tanh"}
+
+    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, **options: Any) -> None:
+        super().__init__(mode, input_size, hidden_size, bias)
+        self._add_weights("", input_size, **options)
+        if not bias:
+            self.register_parameter("bias_ih", None)
+            self.register_parameter("bias_hh", None)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        self._check_input(input, batched_rank=2)
+        shape = (*input.shape[:-1], self.hidden_size)
+        state = [part.reshape(-1, self.hidden_size) for part in self._first_state(hx, input, shape)]
+        weights = _Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+        _, state = _run(self.mode, input.reshape(1, -1, self.input_size), state, weights)
+        # Copies, since programs detach a state in place, which a view doesn't allow.
+        return self._as_returned([part.reshape(shape).clone() for part in state])
+
+
+class RNNCell(RNNCellBase):
+    """One step of an `RNN`. Returns the next hidden state."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device=device, dtype=dtype)
+        self.nonlinearity = nonlinearity
+
+
+class LSTMCell(RNNCellBase):
+    """One step of an `LSTM`. Returns the next `(hidden, cell)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__("LSTM", input_size, hidden_size, bias, device=device, dtype=dtype)
+
+
+class GRUCell(RNNCellBase):
+    """One step of a `GRU`. Returns the next hidden state."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__("GRU", input_size, hidden_size, bias, device=device, dtype=dtype)
