@@ -1,15 +1,16 @@
 """Layers, losses and the `Module` that they are built on."""
 
 from inbook.nn import functional, init
-from inbook.nn.modules.activation import LeakyReLU, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from inbook.nn.modules.activation import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
 from inbook.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d
 from inbook.nn.modules.container import ModuleDict, ModuleList, ParameterList, Sequential
-from inbook.nn.modules.conv import Conv1d, Conv2d
+from inbook.nn.modules.conv import Conv1d, Conv2d, ConvTranspose2d
 from inbook.nn.modules.dropout import Dropout
 from inbook.nn.modules.flatten import Flatten, Unflatten
 from inbook.nn.modules.linear import Identity, Linear
 from inbook.nn.modules.loss import CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from inbook.nn.modules.module import Module
+from inbook.nn.modules.normalization import LayerNorm, RMSNorm
 from inbook.nn.modules.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -19,9 +20,11 @@ from inbook.nn.modules.pooling import (
     MaxPool2d,
 )
 from inbook.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from inbook.nn.modules.sparse import Embedding
 from inbook.nn.parameter import Parameter
 
 __all__ = [
+    "GELU",
     "GRU",
     "LSTM",
     "RNN",
@@ -33,13 +36,16 @@ __all__ = [
     "BatchNorm2d",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
+    "Embedding",
     "Flatten",
     "GRUCell",
     "Identity",
     "L1Loss",
     "LSTMCell",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
@@ -52,6 +58,7 @@ __all__ = [
     "NLLLoss",
     "Parameter",
     "ParameterList",
+    "RMSNorm",
     "RNNCell",
     "ReLU",
     "Sequential",

@@ -140,6 +140,12 @@ def kaiming_normal_(
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
+def _fill(*pairs: tuple[Tensor | None, int]) -> None:
+    for tensor, value in pairs:
+        if tensor is not None:
+            constant_(tensor, value)
+
+
 def _reset_weight_and_bias(weight: Tensor, bias: Tensor | None) -> None:
     """Start a dense or convolutional layer: both are drawn evenly within ±1 / sqrt(fan_in)."""
     kaiming_uniform_(weight, a=math.sqrt(5))

@@ -7,7 +7,7 @@ from inbook.nn import functional as F
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import describe_settings
 
-__all__ = ["LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Tanh"]
+__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Tanh"]
 
 
 class ReLU(Module):
@@ -37,6 +37,23 @@ class LeakyReLU(Module):
 
     def extra_repr(self) -> str:
         return describe_settings(self, "negative_slope") + (", inplace=True" if self.inplace else "")
+
+
+class GELU(Module):
+    """A smooth `ReLU`: `x` times the chance that a standard normal number is below it.
+
+    `approximate="tanh"` is the formula that GPT-2 was trained with.
+    """
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
 
 
 class Sigmoid(Module):

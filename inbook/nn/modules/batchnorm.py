@@ -60,12 +60,12 @@ class _BatchNorm(Module):
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
-        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+        init._fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
 
     def reset_parameters(self) -> None:
         """Go back to a scale of one, no shift, and no batches seen."""
         self.reset_running_stats()
-        _fill((self.weight, 1), (self.bias, 0))
+        init._fill((self.weight, 1), (self.bias, 0))
 
     def forward(self, input: Tensor) -> Tensor:
         require_tensor("batch_norm", input=input)
@@ -92,12 +92,6 @@ class _BatchNorm(Module):
             f"{self.num_features}, {describe_settings(self, 'eps', 'momentum', 'affine')}, "
             f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
         )
-
-
-def _fill(*pairs: tuple[Tensor | None, int]) -> None:
-    for tensor, value in pairs:
-        if tensor is not None:
-            init.constant_(tensor, value)
 
 
 class BatchNorm1d(_BatchNorm):

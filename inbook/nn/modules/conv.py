@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
+from inbook.core.errors import explained, require_tensor
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules.module import Module
-from inbook.nn.modules.utils import Device, Sizes, describe_settings, per_dimension
+from inbook.nn.modules.utils import Device, Sizes, describe_changes, describe_settings, per_dimension
 from inbook.nn.parameter import Parameter
 from inbook.ops.creation import empty
 
-__all__ = ["Conv1d", "Conv2d"]
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d"]
 
 
 class _ConvNd(Module):
     """The settings and weights of a convolution over `_rank` spatial dimensions."""
 
     _rank: ClassVar[int]
+    transposed: ClassVar[bool] = False
     bias: Parameter | None
 
     def __init__(
@@ -43,15 +46,20 @@ class _ConvNd(Module):
         self.stride = per_dimension(stride, self._rank)
         self.padding = padding if isinstance(padding, str) else per_dimension(padding, self._rank)
         self.dilation = per_dimension(dilation, self._rank)
+        self.output_padding = (0,) * self._rank
         self.groups = groups
         self.padding_mode = padding_mode
         self._check_settings()
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
-        self.weight = Parameter(empty(shape, device=device, dtype=dtype))
+        self.weight = Parameter(empty(self._weight_shape(), device=device, dtype=dtype))
         self.register_parameter(
             "bias", Parameter(empty((out_channels,), device=device, dtype=dtype)) if bias else None
         )
         self.reset_parameters()
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        if self.transposed:
+            return self.in_channels, self.out_channels // self.groups, *self.kernel_size
+        return self.out_channels, self.in_channels // self.groups, *self.kernel_size
 
     def _check_settings(self) -> None:
         if self.groups <= 0 or self.in_channels % self.groups or self.out_channels % self.groups:
@@ -71,11 +79,13 @@ class _ConvNd(Module):
         init._reset_weight_and_bias(self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        defaults = {"padding": (0,) * len(self.padding), "dilation": (1,) * len(self.dilation), "groups": 1}
-        changed = [name for name, default in defaults.items() if getattr(self, name) != default]
-        settings = describe_settings(self, "kernel_size", "stride", *changed)
-        bias = ", bias=False" if self.bias is None else ""
-        return f"{self.in_channels}, {self.out_channels}, {settings}{bias}"
+        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        return (
+            f"{self.in_channels}, {self.out_channels}, {describe_settings(self, 'kernel_size', 'stride')}"
+            + describe_changes(self, padding=zeros, dilation=ones, output_padding=zeros, groups=1)
+            + (", bias=False" if self.bias is None else "")
+            + describe_changes(self, padding_mode="zeros")
+        )
 
 
 class Conv1d(_ConvNd):
@@ -102,3 +112,58 @@ class Conv2d(_ConvNd):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+
+class ConvTranspose2d(_ConvNd):
+    """Enlarges an image, by running the data flow of a `Conv2d` with the same settings backwards.
+
+    `H' = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1`.
+    A stride shrinks several sizes to the same one, and `output_padding`, or `output_size` in the
+    call, says which of them to grow back to.
+    """
+
+    _rank = 2
+    transposed = True
+    padding: tuple[int, ...]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        if padding_mode != "zeros":
+            raise ValueError(f"a transposed convolution can only pad with 'zeros', got {padding_mode!r}")
+        window = kernel_size, stride, padding, dilation
+        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype)
+        self.output_padding = per_dimension(output_padding, self._rank)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._padding_to_reach(input, output_size)
+        return F.conv_transpose2d(
+            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
+
+    def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        require_tensor("conv_transpose2d", input=input)
+        if input.ndim < 3 or len(output_size) not in (2, input.ndim):
+            message = f"expected an image, and its new height and width or whole shape, got {output_size}"
+            raise explained(ValueError(message), input=input)
+        extra = []
+        for d in (-2, -1):
+            reach = self.dilation[d] * (self.kernel_size[d] - 1) + 1
+            least = (input.shape[d] - 1) * self.stride[d] - 2 * self.padding[d] + reach
+            if not least <= output_size[d] < least + self.stride[d]:
+                message = f"output_size[{d}] must be from {least} to {least + self.stride[d] - 1}"
+                raise explained(ValueError(f"{message}, got {output_size[d]}"), input=input)
+            extra.append(output_size[d] - least)
+        return tuple(extra)

@@ -22,6 +22,12 @@ def describe_settings(layer: object, *names: str) -> str:
     return ", ".join(f"{name}={getattr(layer, name)}" for name in names)
 
 
+def describe_changes(layer: object, **defaults: object) -> str:
+    """Write the attributes of `layer` that differ from `defaults`, each after a comma."""
+    changed = (name for name, default in defaults.items() if getattr(layer, name) != default)
+    return "".join(f", {describe_settings(layer, name)}" for name in changed)
+
+
 def describe_block(title: str, settings: str, children: list[str]) -> str:
     """Write `title(settings)`, or an indented block if that takes more than a line."""
     if not children and "\n" not in settings:
