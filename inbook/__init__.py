@@ -2,12 +2,20 @@
 
 import importlib
 from math import e, inf, nan, pi
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from inbook import autograd
+from inbook._alias import alias_torch
 from inbook._printing import set_printoptions
+from inbook._settings import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    set_float32_matmul_precision,
+    use_deterministic_algorithms,
+)
 from inbook._tensor import Tensor, is_tensor
-from inbook.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from inbook.autograd.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from inbook.backend.threads import get_num_threads, set_num_threads
 from inbook.core.devices import channels_last, contiguous_format, device, preserve_format
 from inbook.core.dtypes import (
@@ -27,7 +35,9 @@ from inbook.core.dtypes import (
     uint8,
 )
 from inbook.core.layout import Size
+from inbook.core.missing import no_such_name
 from inbook.ops.activations import log_softmax, relu, sigmoid, softmax, tanh
+from inbook.ops.aliases import exported
 from inbook.ops.arithmetic import (
     abs,
     add,
@@ -43,6 +53,8 @@ from inbook.ops.arithmetic import (
     lerp,
     log,
     log1p,
+    log2,
+    log10,
     mul,
     neg,
     pow,
@@ -57,6 +69,7 @@ from inbook.ops.arithmetic import (
     sub,
     trunc,
 )
+from inbook.ops.choosing import multinomial
 from inbook.ops.comparison import (
     allclose,
     bitwise_and,
@@ -84,7 +97,9 @@ from inbook.ops.comparison import (
     ne,
     where,
 )
+from inbook.ops.contractions import addmm, einsum, outer
 from inbook.ops.copying import clone, detach
+from inbook.ops.counting import bincount, count_nonzero, histc, histogram
 from inbook.ops.creation import (
     arange,
     empty,
@@ -93,29 +108,50 @@ from inbook.ops.creation import (
     full,
     full_like,
     linspace,
+    logspace,
     ones,
     ones_like,
     zeros,
     zeros_like,
 )
+from inbook.ops.diagonals import diag, diag_embed, diagonal, trace, tril, triu
 from inbook.ops.exchange import from_dlpack, from_numpy
 from inbook.ops.from_data import as_tensor, tensor
 from inbook.ops.generator import Generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from inbook.ops.indexing import gather, index_add, index_select, nonzero, scatter, scatter_add
-from inbook.ops.joining import cat, stack
+from inbook.ops.joining import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    cat,
+    column_stack,
+    dstack,
+    hstack,
+    stack,
+    vstack,
+)
+from inbook.ops.limits import finfo, iinfo, nan_to_num
 from inbook.ops.matmul import bmm, dot, matmul, mm, mv
+from inbook.ops.norms import cdist, logsumexp, norm
+from inbook.ops.rearranging import flip, masked_select, meshgrid, repeat_interleave, roll, tile
 from inbook.ops.reductions import all, amax, amin, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from inbook.ops.sampling import bernoulli, rand, rand_like, randint, randn, randn_like, randperm
+from inbook.ops.sampling import bernoulli, normal, rand, rand_like, randint, randn, randn_like, randperm
+from inbook.ops.scans import cumprod, cumsum
+from inbook.ops.sorting import argsort, bucketize, median, searchsorted, sort, topk, unique
+from inbook.ops.tensor_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
+from inbook.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cosh, sinh, tan
 from inbook.ops.views import (
     broadcast_to,
     chunk,
     flatten,
     movedim,
     narrow,
+    numel,
     permute,
     reshape,
     split,
     squeeze,
+    swapaxes,
     t,
     transpose,
     unbind,
@@ -124,31 +160,71 @@ from inbook.ops.views import (
 )
 
 if TYPE_CHECKING:
-    from inbook import nn, optim, utils, vision
+    from inbook import (
+        accelerator,
+        backends,
+        cuda,
+        distributions,
+        linalg,
+        nn,
+        optim,
+        random,
+        serialization,
+        testing,
+        text,
+        utils,
+        vision,
+    )
+    from inbook.compiler import compile
+    from inbook.serialization import load, save
     from inbook.widgets import show_graph
 
 __version__ = "0.1.0"
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+clip = clamp
 
 __all__ = [
+    "BoolTensor",
+    "ByteTensor",
+    "DoubleTensor",
+    "FloatTensor",
     "Generator",
+    "IntTensor",
+    "LongTensor",
     "Size",
     "Tensor",
     "abs",
+    "accelerator",
+    "acos",
+    "acosh",
     "add",
+    "addmm",
+    "alias_torch",
     "all",
     "allclose",
     "amax",
     "amin",
     "any",
     "arange",
+    "are_deterministic_algorithms_enabled",
     "argmax",
     "argmin",
+    "argsort",
     "as_tensor",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "autograd",
+    "backends",
     "bernoulli",
     "bfloat16",
+    "bincount",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -156,21 +232,37 @@ __all__ = [
     "bmm",
     "bool",
     "broadcast_to",
+    "bucketize",
     "cat",
+    "cdist",
     "ceil",
     "channels_last",
     "chunk",
     "clamp",
+    "clip",
     "clone",
+    "column_stack",
+    "compile",
     "contiguous_format",
     "cos",
+    "cosh",
+    "count_nonzero",
+    "cuda",
+    "cumprod",
+    "cumsum",
     "detach",
     "device",
+    "diag",
+    "diag_embed",
+    "diagonal",
+    "distributions",
     "div",
     "dot",
     "double",
+    "dstack",
     "dtype",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "enable_grad",
@@ -180,7 +272,9 @@ __all__ = [
     "exp",
     "expm1",
     "eye",
+    "finfo",
     "flatten",
+    "flip",
     "float",
     "float16",
     "float32",
@@ -195,13 +289,19 @@ __all__ = [
     "gather",
     "ge",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_threads",
     "get_rng_state",
     "gt",
     "half",
+    "histc",
+    "histogram",
+    "hstack",
+    "iinfo",
     "index_add",
     "index_select",
     "inf",
+    "inference_mode",
     "initial_seed",
     "int",
     "int8",
@@ -216,38 +316,53 @@ __all__ = [
     "isnan",
     "le",
     "lerp",
+    "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
+    "log2",
+    "log10",
     "log_softmax",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logspace",
+    "logsumexp",
     "long",
     "lt",
     "manual_seed",
     "masked_fill",
+    "masked_select",
     "matmul",
     "max",
     "maximum",
     "mean",
+    "median",
+    "meshgrid",
     "min",
     "minimum",
     "mm",
     "movedim",
     "mul",
+    "multinomial",
     "mv",
     "nan",
+    "nan_to_num",
     "narrow",
     "ne",
     "neg",
     "nn",
     "no_grad",
     "nonzero",
+    "norm",
+    "normal",
+    "numel",
     "ones",
     "ones_like",
     "optim",
+    "outer",
     "permute",
     "pi",
     "pow",
@@ -259,17 +374,24 @@ __all__ = [
     "randint",
     "randn",
     "randn_like",
+    "random",
     "randperm",
     "reciprocal",
     "relu",
     "remainder",
+    "repeat_interleave",
     "reshape",
+    "roll",
     "round",
     "rsqrt",
+    "save",
     "scatter",
     "scatter_add",
+    "searchsorted",
     "seed",
+    "serialization",
     "set_default_dtype",
+    "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
     "set_printoptions",
@@ -279,7 +401,9 @@ __all__ = [
     "sigmoid",
     "sign",
     "sin",
+    "sinh",
     "softmax",
+    "sort",
     "split",
     "sqrt",
     "square",
@@ -288,34 +412,64 @@ __all__ = [
     "std",
     "sub",
     "sum",
+    "swapaxes",
     "t",
+    "tan",
     "tanh",
     "tensor",
+    "testing",
+    "text",
+    "tile",
+    "topk",
+    "trace",
     "transpose",
+    "tril",
+    "triu",
     "trunc",
     "uint8",
     "unbind",
     "unflatten",
+    "unique",
     "unsqueeze",
+    "use_deterministic_algorithms",
     "utils",
     "var",
     "vision",
+    "vstack",
     "where",
     "zeros",
     "zeros_like",
 ]
 
+for _name, _value in list(globals().items()):
+    if _name in __all__ and isinstance(_value, FunctionType) and _value.__module__.startswith("inbook.ops."):
+        globals()[_name] = exported(_value, _name)
+
 # These load on first use, so that importing inbook stays quick and brings in no Jupyter.
-_SUBPACKAGES = ("nn", "optim", "utils", "vision")
-_VIEWS = ("show_graph",)
+_SUBPACKAGES = (
+    "accelerator",
+    "backends",
+    "cuda",
+    "distributions",
+    "linalg",
+    "nn",
+    "optim",
+    "random",
+    "serialization",
+    "testing",
+    "text",
+    "utils",
+    "vision",
+)
+_HOMES = {"compile": "compiler", "load": "serialization", "save": "serialization", "show_graph": "widgets"}
 
 
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"inbook.{name}")
-    if name in _VIEWS:
-        return getattr(importlib.import_module("inbook.widgets"), name)
-    raise AttributeError(f"module 'inbook' has no attribute {name!r}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"inbook.{_HOMES[name]}"), name)
+    raise no_such_name("inbook", name, __all__)
 
 
 def __dir__() -> list[str]:

@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack
 import numpy as np
 
 from inbook import _printing
+from inbook._methods import TensorMethods
 from inbook.autograd import attributes
 from inbook.core import devices, dtypes
 from inbook.core.errors import explained
 from inbook.core.layout import Size
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.ops import (
-    activations,
     arithmetic,
     comparison,
     copying,
@@ -24,15 +24,13 @@ from inbook.ops import (
     exchange,
     from_data,
     in_place,
-    indexing,
-    reductions,
-    sampling,
     subscripts,
     views,
 )
 from inbook.ops import matmul as products
 from inbook.ops.creation import Options
 from inbook.ops.elementwise import in_place as in_place_form
+from inbook.ops.tensor_types import dtype_of, name_of, sized_or_holding
 
 T = TypeVar("T", bound="Tensor")
 _Operator = Callable[["Tensor", Any], "Tensor"]
@@ -61,7 +59,7 @@ def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
     return method
 
 
-class Tensor(TensorBase):
+class Tensor(TensorMethods):
     """An array of numbers that can remember how it was computed. Make one with `inbook.tensor`."""
 
     __slots__ = ()
@@ -72,7 +70,7 @@ class Tensor(TensorBase):
         """`Tensor([1, 2])` holds that data, and `Tensor(2, 3)` has that shape; both are floating-point."""
         return sized_or_holding(data_or_sizes, dtypes.get_default_dtype()).as_subclass(cls)
 
-    def as_subclass(self, cls: type[T]) -> T:
+    def as_subclass(self, cls: builtins.type[T]) -> T:
         """Return a tensor of another class, with this one's memory and no history."""
         alias = object.__new__(cls)
         alias._array, alias._origin, alias._edge, alias._base = self._array, self._origin, None, None
@@ -203,6 +201,14 @@ class Tensor(TensorBase):
         """Return this tensor on a GPU."""
         return self.to(device or "cuda", non_blocking=non_blocking)
 
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """Return this tensor as a dtype or a type such as `FloatTensor`; with none, its own type's name."""
+        return name_of(self.dtype) if dtype is None else copying.cast(self, dtype_of(dtype))
+
+    def pin_memory(self) -> Self:
+        """Return this tensor. Pinning speeds up copies to a GPU, and there is none."""
+        return self
+
     def type_as(self, other: Tensor) -> Tensor:
         """Return this tensor with the dtype of another."""
         return self.to(other)
@@ -250,138 +256,9 @@ class Tensor(TensorBase):
         """`expand`, to the shape of another tensor."""
         return self.expand(views.shape_of("expand_as", other))
 
-    broadcast_to = views.broadcast_to
-    chunk = views.chunk
-    expand = views.expand
-    flatten = views.flatten
-    movedim = views.movedim
-    narrow = views.narrow
-    permute = views.permute
-    repeat = views.repeat
-    reshape = views.reshape
-    split = views.split
-    squeeze = views.squeeze
-    t = views.t
-    transpose = views.transpose
-    unbind = views.unbind
-    unflatten = views.unflatten
-    unsqueeze = views.unsqueeze
-    view = views.view
-
-    # Indexing
-
-    gather = indexing.gather
-    index_add = indexing.index_add
-    index_add_ = indexing.index_add_
-    index_select = indexing.index_select
-    nonzero = indexing.nonzero
-    scatter = indexing.scatter
-    scatter_ = indexing.scatter_
-    scatter_add = indexing.scatter_add
-    scatter_add_ = indexing.scatter_add_
-    index_put_ = subscripts.index_put_
-
-    # Maths
-
-    abs = arithmetic.abs
-    add = arithmetic.add
-    ceil = arithmetic.ceil
-    cos = arithmetic.cos
-    div = arithmetic.div
-    erf = arithmetic.erf
-    exp = arithmetic.exp
-    expm1 = arithmetic.expm1
-    floor = arithmetic.floor
-    floor_divide = arithmetic.floor_divide
-    fmod = arithmetic.fmod
-    lerp = arithmetic.lerp
-    log = arithmetic.log
-    log1p = arithmetic.log1p
-    mul = arithmetic.mul
-    neg = arithmetic.neg
-    pow = arithmetic.pow
-    reciprocal = arithmetic.reciprocal
-    remainder = arithmetic.remainder
-    round = arithmetic.round
-    rsqrt = arithmetic.rsqrt
-    sign = arithmetic.sign
-    sin = arithmetic.sin
-    sqrt = arithmetic.sqrt
-    square = arithmetic.square
-    sub = arithmetic.sub
-    trunc = arithmetic.trunc
-    log_softmax = activations.log_softmax
-    relu = activations.relu
-    sigmoid = activations.sigmoid
-    softmax = activations.softmax
-    tanh = activations.tanh
-    allclose = comparison.allclose
-    bitwise_and = comparison.bitwise_and
-    bitwise_not = comparison.bitwise_not
-    bitwise_or = comparison.bitwise_or
-    bitwise_xor = comparison.bitwise_xor
-    clamp = comparison.clamp
-    eq = comparison.eq
-    equal = comparison.equal
-    ge = comparison.ge
-    gt = comparison.gt
-    isclose = comparison.isclose
-    isfinite = comparison.isfinite
-    isinf = comparison.isinf
-    isnan = comparison.isnan
-    le = comparison.le
-    logical_and = comparison.logical_and
-    logical_not = comparison.logical_not
-    logical_or = comparison.logical_or
-    logical_xor = comparison.logical_xor
-    lt = comparison.lt
-    masked_fill = comparison.masked_fill
-    maximum = comparison.maximum
-    minimum = comparison.minimum
-    ne = comparison.ne
-    bmm = products.bmm
-    dot = products.dot
-    matmul = products.matmul
-    mm = products.mm
-    mv = products.mv
-    all = reductions.all
-    amax = reductions.amax
-    amin = reductions.amin
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    max = reductions.max
-    mean = reductions.mean
-    min = reductions.min
-    prod = reductions.prod
-    std = reductions.std
-    sum = reductions.sum
-    var = reductions.var
-    bernoulli = sampling.bernoulli
-
     def where(self, condition: Tensor, other: Tensor | builtins.float) -> Tensor:
         """Return this tensor where the condition holds, and `other` elsewhere."""
         return comparison.where(condition, self, other)
-
-    # In place
-
-    add_ = arithmetic.add_
-    addcdiv_ = arithmetic.addcdiv_
-    addcmul_ = arithmetic.addcmul_
-    div_ = arithmetic.div_
-    lerp_ = arithmetic.lerp_
-    sub_ = arithmetic.sub_
-    clamp_ = comparison.clamp_
-    masked_fill_ = comparison.masked_fill_
-    copy_ = in_place.copy_
-    fill_ = in_place.fill_
-    zero_ = in_place.zero_
-    bernoulli_ = sampling.bernoulli_
-    normal_ = sampling.normal_
-    random_ = sampling.random_
-    uniform_ = sampling.uniform_
-    mul_ = in_place_form(arithmetic.mul)
-    relu_ = in_place_form(activations.relu)
 
     # Python's protocols. Those annotated are ones that mypy meets in an op's rules before it gets here.
 
@@ -393,7 +270,7 @@ class Tensor(TensorBase):
     __isub__ = _operator(arithmetic.sub_)
     __mul__: ClassVar[_Operator] = _operator(arithmetic.mul)
     __rmul__ = _operator(arithmetic.mul, reflected=True)
-    __imul__ = _operator(mul_)
+    __imul__ = _operator(TensorMethods.mul_)
     __truediv__ = _operator(arithmetic.div)
     __rtruediv__ = _operator(arithmetic.div, reflected=True)
     __itruediv__ = _operator(arithmetic.div_)
@@ -516,12 +393,6 @@ class Tensor(TensorBase):
 
 def _unpickled(cls: type[T], values: np.ndarray, dtype: dtypes.dtype, requires_grad: bool) -> T:
     return exchange.from_stored_bits(values, dtype).as_subclass(cls).requires_grad_(requires_grad)
-
-
-def sized_or_holding(arguments: tuple[Any, ...], dtype: dtypes.dtype) -> Tensor:
-    if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
-        return from_data.tensor(arguments[0], dtype=dtype)
-    return creation.empty(*arguments or (0,), dtype=dtype)
 
 
 def is_tensor(obj: object) -> bool:

@@ -190,6 +190,18 @@ expm1 = unary(
     "expm1", "Return exp(input) - 1, accurate near 0.", Types.FLOATING, lambda grad, out: grad * (out + 1)
 )
 log = unary("log", "Return the natural logarithms.", Types.FLOATING, lambda grad, input: grad / input)
+log2 = unary(
+    "log2",
+    "Return the logarithms to base 2.",
+    Types.FLOATING,
+    lambda grad, input: grad / (input * math.log(2)),
+)
+log10 = unary(
+    "log10",
+    "Return the logarithms to base 10.",
+    Types.FLOATING,
+    lambda grad, input: grad / (input * math.log(10)),
+)
 log1p = unary(
     "log1p", "Return log(1 + input), accurate near 0.", Types.FLOATING, lambda grad, input: grad / (input + 1)
 )

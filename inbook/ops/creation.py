@@ -157,6 +157,12 @@ def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Te
     return finished(cast(values, chosen_dtype("linspace", options)), "linspace", options)
 
 
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
+    """Return `base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
+    values = real_number("base", base) ** linspace(start, end, steps, dtype=dtypes.float64)
+    return finished(cast(values, chosen_dtype("logspace", options)), "logspace", options)
+
+
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a matrix with ones on its diagonal and zeros elsewhere."""
     diagonal = arange(integer("n", n))[:, None] == arange(integer("m", n if m is None else m))

@@ -14,7 +14,7 @@ from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import integer, wrap_dim
 from inbook.ops.copying import named
-from inbook.ops.views import reshape, split, unsqueeze
+from inbook.ops.views import reshape, shape_of, split, unsqueeze
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -99,3 +99,57 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         return named(cat([unsqueeze(tensor, dim) for tensor in tensors], dim), "StackBackward0")
     # Joining, then splitting the joined dimension, saves making a view of each tensor.
     return named(reshape(cat(tensors, dim), *shape[:dim], len(tensors), *shape[dim:]), "StackBackward0")
+
+
+def _at_least(function: str, tensors: Sequence[Tensor], ndim: int) -> list[Tensor]:
+    _check_list(function, tensors)
+    widened = []
+    for tensor in tensors:
+        shape = (1,) * (min(ndim, 2) - len(shape_of(function, tensor))) + tuple(tensor.shape)
+        shape += (1,) * (ndim - len(shape))
+        widened.append(tensor if len(shape) == tensor.ndim else reshape(tensor, shape))
+    return widened
+
+
+def _one_or_several(function: str, tensors: tuple[Any, ...], ndim: int) -> Any:
+    if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
+        return tuple(_at_least(function, tensors[0], ndim))
+    widened = _at_least(function, tensors, ndim)
+    return widened[0] if len(widened) == 1 else tuple(widened)
+
+
+def atleast_1d(*tensors: Any) -> Any:
+    """Return each tensor with at least one dimension."""
+    return _one_or_several("atleast_1d", tensors, 1)
+
+
+def atleast_2d(*tensors: Any) -> Any:
+    """Return each tensor with at least two dimensions. A vector becomes a row."""
+    return _one_or_several("atleast_2d", tensors, 2)
+
+
+def atleast_3d(*tensors: Any) -> Any:
+    """Return each tensor with at least three dimensions. A matrix gains a last one."""
+    return _one_or_several("atleast_3d", tensors, 3)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join matrices side by side, or vectors end to end."""
+    parts = _at_least("hstack", tensors, 1)
+    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join matrices one above another. A vector is a row."""
+    return cat(_at_least("vstack", tensors, 2), 0)
+
+
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along the third dimension, as an image's channels are."""
+    return cat(_at_least("dstack", tensors, 3), 2)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join matrices side by side. A vector is a column."""
+    parts = _at_least("column_stack", tensors, 1)
+    return cat([unsqueeze(part, 1) if part.ndim == 1 else part for part in parts], 1)

@@ -10,9 +10,9 @@ from inbook.core.devices import memory_format, preserve_format
 from inbook.core.errors import require_tensor, type_name
 from inbook.core.layout import Layout, contiguous
 from inbook.core.op import Call
-from inbook.core.tensor_base import TensorBase
-from inbook.ops.arguments import check_floating, integer, integers, real_number
-from inbook.ops.copying import cast
+from inbook.core.tensor_base import TensorBase, is_a_tensor
+from inbook.ops.arguments import broadcast_shapes, check_floating, integer, integers, real_number
+from inbook.ops.copying import cast, named
 from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_like, sized_layout
 from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
 from inbook.ops.in_place import copy_
@@ -166,3 +166,41 @@ def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """Return ones and zeros, with the input's elements as the probabilities of a one."""
     require_tensor("bernoulli", input=input)
     return bernoulli_(input.new_zeros(input.shape), input, generator=generator)
+
+
+def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the waiting times between events that come at the rate `lambd`."""
+    check_floating("tensor", self._array.layout)
+    if not real_number("lambd", lambd) > 0:
+        raise RuntimeError(f"exponential_: lambd must be positive, got {lambd}")
+    uniform = chosen(generator).draw(UNIFORM, (0.0, 1.0), self._array.layout.like(dtypes.float64))
+    return copy_(self, (-uniform).log1p() * (-1 / lambd))
+
+
+def normal(
+    mean: Tensor | float,
+    std: Tensor | float = 1.0,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Return normally distributed numbers: one for each mean and `std`, or `size` of them for two numbers."""
+    tensors = [each for each in (mean, std) if is_a_tensor(each)]
+    if not (bool((std >= 0).all()) if is_a_tensor(std) else real_number("std", std) >= 0):
+        raise RuntimeError("normal: std can't be negative")
+    if size is not None:
+        parameters = real_number("mean", mean), real_number("std", std)
+        layout = sized_layout("normal", (), size, options)
+        return finished(_normal(chosen(generator), parameters, layout), "normal", options)
+    if options or not tensors:
+        raise TypeError("normal() takes a tensor of means or stds, or else two numbers, a size and options")
+    layout = contiguous(tensors[0].dtype, broadcast_shapes(*(tuple(each.shape) for each in tensors)))
+    if is_a_tensor(std):
+        drawn = cast(_normal(chosen(generator), (0.0, 1.0), layout) * std + mean, layout.dtype)
+    else:
+        drawn = _normal(chosen(generator), (0.0, real_number("std", std)), layout) + mean
+    if not drawn.requires_grad:
+        return drawn
+    # A draw keeps a history, as in PyTorch, but passes no gradient back.
+    return named(drawn.detach().where(drawn.new_ones(()).bool(), drawn), "NormalBackward0")

@@ -321,3 +321,13 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return a view of each position along a dimension, without that dimension."""
     dim, size = _size_along("unbind", input, dim)
     return tuple(named(_cut_along(input, dim, place, DROP), "UnbindBackward0") for place in range(size))
+
+
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
+def numel(input: Tensor) -> int:
+    """Return the number of elements."""
+    return math.prod(shape_of("numel", input))

@@ -1,0 +1,74 @@
+"""Keywords that most of PyTorch's functions accept beside their own: `axis=`, `keepdims=` and `out=`.
+
+They are added where a function is exported, so the calls that ops and layers make don't pay for them.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from inbook.core.array import new_array
+from inbook.core.errors import explained, require_tensor
+from inbook.core.state import current
+from inbook.core.tensor_base import edge_of
+from inbook.ops.in_place import copy_
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PYTORCH_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def _renamed(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    renamed = {_PYTORCH_NAMES.get(name, name): value for name, value in keywords.items()}
+    if len(renamed) < len(keywords):
+        raise TypeError(f"{function.__name__}() got one argument under two names, among {list(keywords)}")
+    return renamed
+
+
+def numpy_keywords(function: F) -> F:
+    """Let a method take `axis=` for `dim=`, and `keepdims=` for `keepdim=`."""
+
+    @functools.wraps(function)
+    def accepting(*arguments: Any, **keywords: Any) -> Any:
+        if "axis" in keywords or "keepdims" in keywords:
+            keywords = _renamed(function, keywords)
+        return function(*arguments, **keywords)
+
+    return cast(F, accepting)
+
+
+def _deliver(function: str, result: Any, out: Any) -> Any:
+    """Copy a result, or each of a pair, into the tensors that the caller gave for them."""
+    if isinstance(result, tuple) and isinstance(out, tuple | list) and len(out) == len(result):
+        return tuple.__new__(type(result), map(functools.partial(_deliver, function), result, out))
+    require_tensor(function, out=out, result=result)
+    if current.state.grad_enabled and (edge_of(result) or edge_of(out)):
+        raise RuntimeError(f"{function}: out= doesn't support gradients, but an argument requires grad")
+    if result.dtype.category > out.dtype.category:
+        message = f"{function}: a {result.dtype.name} result can't be written into {out.dtype.name}"
+        raise explained(RuntimeError(message), out=out)
+    if out.shape != result.shape:
+        if out.numel():
+            message = f"{function}: out must be empty or have the result's shape, {tuple(result.shape)}"
+            raise explained(RuntimeError(message), out=out)
+        out._array, out._base = new_array(result._array.layout.like(out.dtype)), None
+    return copy_(out, result)
+
+
+def exported(function: F, name: str) -> F:
+    """A function as the package offers it: with NumPy's keywords, and `out=`."""
+    chooses_dtype = "options" in function.__annotations__
+
+    @functools.wraps(function)
+    def accepting(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        if "axis" in keywords or "keepdims" in keywords:
+            keywords = _renamed(function, keywords)
+        if out is None:
+            return function(*arguments, **keywords)
+        if chooses_dtype:
+            require_tensor(name, out=out)
+            keywords.setdefault("dtype", out.dtype)
+        return _deliver(name, function(*arguments, **keywords), out)
+
+    accepting.__module__, accepting.__name__, accepting.__qualname__ = "inbook", name, name  # for pickle
+    return cast(F, accepting)

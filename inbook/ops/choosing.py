@@ -1,0 +1,52 @@
+"""Drawing categories by their weights, with the numbers that PyTorch gives after the same seed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from inbook.core import dtypes
+from inbook.core.apply import apply
+from inbook.core.errors import explained, require_tensor
+from inbook.ops.arguments import integer
+from inbook.ops.copying import cast
+from inbook.ops.creation import empty_like
+from inbook.ops.generator import Generator
+from inbook.ops.sampling import exponential_, rand
+from inbook.ops.scans import CUMSUM
+from inbook.ops.sorting import searchsorted, topk
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+def _fault(weights: Tensor, count: int, replacement: bool) -> str | None:
+    if weights.ndim not in (1, 2) or not weights.dtype.is_floating_point or not weights.shape[-1]:
+        return "expected floating-point weights: one row of them, or a matrix"
+    if count <= 0:
+        return f"the number of samples must be positive, got {count}"
+    if count > weights.shape[-1] and not replacement:
+        return f"can't draw {count} of {weights.shape[-1]} categories without replacement"
+    if not weights.numel():
+        return None
+    if not (weights.amin().item() >= 0 and weights.amax().item() < float("inf")):
+        return "the probabilities contain inf, nan or an element < 0"
+    return None if weights.amax(-1).amin().item() > 0 else "the probabilities of a row add up to 0"
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Return positions drawn from each row, with chances in proportion to its elements."""
+    require_tensor("multinomial", input=input)
+    weights, count = input.detach(), integer("num_samples", num_samples)
+    if fault := _fault(weights, count, replacement):
+        raise explained(RuntimeError(f"multinomial: {fault}"), input=input)
+    if count == 1 or not replacement:
+        # A race: each category arrives after an exponential time, at a rate equal to its weight.
+        speeds = weights / exponential_(empty_like(weights), generator=generator)
+        return topk(speeds, count).indices
+    # Summed in the weights' own precision, which puts the boundaries just where PyTorch's are.
+    working = dtypes.working_dtype(weights.dtype)
+    totals = apply(CUMSUM, (cast(weights, working),), (-1, working))
+    draws = rand(*weights.shape[:-1], count, dtype=dtypes.float64, generator=generator)
+    return searchsorted(totals / totals[..., -1:], draws)

@@ -1,0 +1,60 @@
+"""The tangent, the hyperbolic functions, and the inverses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from inbook.ops.arithmetic import rsqrt, square
+from inbook.ops.comparison import eq, where
+from inbook.ops.elementwise import Types, Unary, binary, unary
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+_REAL = Types.FLOATING
+
+
+def _one_less_square(x: Tensor) -> Tensor:
+    return (1 - x) * (1 + x)  # exact near 1, where 1 - x * x cancels
+
+
+def _over_squared_radius(numerator: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    squared = y * y + x * x
+    return numerator / where(eq(squared, 0), 1, squared)
+
+
+tan = unary("tan", "Return the tangents.", _REAL, lambda grad, out: grad * (square(out) + 1))
+asin = unary(
+    "asin", "Return the inverse sines.", _REAL, lambda grad, input: grad * rsqrt(_one_less_square(input))
+)
+acos = unary(
+    "acos", "Return the inverse cosines.", _REAL, lambda grad, input: grad * -rsqrt(_one_less_square(input))
+)
+atan = unary("atan", "Return the inverse tangents.", _REAL, lambda grad, input: grad / (square(input) + 1))
+sinh: Unary = unary("sinh", "Return the hyperbolic sines.", _REAL, lambda grad, input: grad * cosh(input))
+cosh: Unary = unary("cosh", "Return the hyperbolic cosines.", _REAL, lambda grad, input: grad * sinh(input))
+asinh = unary(
+    "asinh",
+    "Return the inverse hyperbolic sines.",
+    _REAL,
+    lambda grad, input: grad * rsqrt(square(input) + 1),
+)
+acosh = unary(
+    "acosh",
+    "Return the inverse hyperbolic cosines.",
+    _REAL,
+    lambda grad, input: grad * rsqrt((input - 1) * (input + 1)),
+)
+atanh = unary(
+    "atanh",
+    "Return the inverse hyperbolic tangents.",
+    _REAL,
+    lambda grad, input: grad / _one_less_square(input),
+)
+atan2 = binary(
+    "atan2",
+    "Return the angle of each point whose y is `input` and whose x is `other`.",
+    _REAL,
+    lambda grad, input, other: _over_squared_radius(grad * other, input, other),
+    lambda grad, input, other: _over_squared_radius(-grad * input, input, other),
+)
