@@ -9,6 +9,7 @@ import sys
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 from inbook.core.missing import lacking
 
@@ -18,6 +19,10 @@ _PACKAGES = {"torch": "inbook", "torchvision": "inbook.vision"}
 def _our_name(name: str) -> str:
     package, dot, rest = name.partition(".")
     return _PACKAGES[package] + dot + rest
+
+
+def _versions() -> ModuleType:
+    return importlib.import_module("inbook._alias_versions")  # importlib.metadata is slow to import
 
 
 class _Aliases(MetaPathFinder, Loader):
@@ -35,7 +40,13 @@ class _Aliases(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         # An import gives whatever it then finds in sys.modules, so there is only ever one of each module.
-        sys.modules[module.__name__] = importlib.import_module(_our_name(module.__name__))
+        name = module.__name__
+        ours = sys.modules[name] = importlib.import_module(_our_name(name))
+        if name in _PACKAGES:
+            vars(ours)["__version__"] = _versions().VERSIONS[name]
+
+    def find_distributions(self, context: Any = None) -> Any:
+        return _versions().distributions(context and context.name)
 
 
 _ALIASES = _Aliases()
@@ -45,6 +56,7 @@ def alias_torch() -> None:
     """Make `torch` and `torchvision`, with their submodules, mean inbook for the rest of this process.
 
     Call it before anything imports PyTorch. Helper files that say `import torch` then need no editing.
+    `__version__` becomes that of the PyTorch that inbook follows, such as "2.13.0+inbook".
     """
     for name, ours in _PACKAGES.items():
         if (module := sys.modules.get(name)) is not None and module.__name__ != ours:

@@ -1,4 +1,4 @@
-"""What a program may permit or demand of the arithmetic. The CPU kernels meet the strictest choice of each."""
+"""What a program may permit or demand of the arithmetic. The CPU kernels meet the strictest choices."""
 
 _matmul_precision = "highest"
 _is_deterministic = False

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from inbook.autograd import anomaly_mode
 from inbook.autograd.function import FunctionNode
 from inbook.autograd.saved import check_unchanged, check_unspent
 from inbook.core.errors import not_a_tensor
@@ -98,6 +99,8 @@ class BackwardPass:
                 results, incoming = _through_decomposition(node, gradients[0], wanted), None
             else:
                 results = self._by_rules(node, gradients[0], wanted)
+        if anomaly_mode.is_on:
+            anomaly_mode.check_gradients(node, results, wanted)
         if not self.retain_graph:
             node.release()
         for position in wanted:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inbook.autograd.grad_mode import no_grad
@@ -119,6 +120,25 @@ class FunctionNode(Node):
 
 def _layouts(values: Sequence[Any]) -> list[Any]:
     return [value._array.layout if isinstance(value, TensorBase) else None for value in values]
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a Function's backward as having no derivative, so that asking for one is an error."""
+
+    class OnceDifferentiable(Function):
+        @staticmethod
+        def forward(_: Any, ctx: Any, saved: int, *tensors: Any) -> Any:
+            return backward(ctx, *tensors[saved:])
+
+        @staticmethod
+        def backward(ctx: Any, *grad_outputs: Any) -> Any:
+            raise RuntimeError(f"can't differentiate twice: {backward.__qualname__} is once_differentiable")
+
+    @functools.wraps(backward)
+    def marked(ctx: Any, *grad_outputs: Any) -> Any:
+        return OnceDifferentiable.apply(ctx, len(ctx.saved_tensors), *ctx.saved_tensors, *grad_outputs)
+
+    return marked
 
 
 class Function:

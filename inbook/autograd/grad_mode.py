@@ -97,3 +97,13 @@ class set_grad_enabled(GradMode):
     def __call__(self, function: F) -> F:
         with self:  # undoes the switch that making this object caused
             return super().__call__(function)
+
+
+class inference_mode(GradMode):
+    """`no_grad`, by another name. With `mode=False` it is `enable_grad`."""
+
+    def __new__(cls, mode: bool | Callable[..., Any] = True) -> Self:
+        return _decorated(mode, False) if callable(mode) else super().__new__(cls)  # type: ignore[return-value]
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__(not mode)

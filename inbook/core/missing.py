@@ -1,7 +1,8 @@
 """The error for a name of PyTorch's that inbook lacks."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 
 def lacking(owner: str, name: str, offered: Iterable[str]) -> str:
@@ -37,3 +38,12 @@ class _Message:
 def no_such_name(owner: str, name: str, offered: Iterable[str]) -> AttributeError:
     """The error for the `__getattr__` of a namespace or class to raise."""
     return AttributeError(_Message(owner, name, offered), name=name)
+
+
+def refusing_others(module: str, offered: Iterable[str]) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`, which Python calls only for a name that the module lacks."""
+
+    def refuse(name: str) -> NoReturn:
+        raise no_such_name(module, name, offered)
+
+    return refuse

@@ -102,3 +102,16 @@ def test_a_write_to_a_returned_input_leaves_the_input_true_to_its_history():
     after.mul_(3)
     (before + after).sum().backward()
     assert (before.tolist(), x.grad.tolist()) == ([1, 1], [-2, -2])
+
+
+def test_once_differentiable_refuses_a_second_derivative():
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    backward = inbook.autograd.function.once_differentiable(lambda ctx, grad: 2 * grad * ctx.saved_tensors[0])
+    x = inbook.tensor(3.0, requires_grad=True)
+    (slope,) = inbook.autograd.grad(function(inbook, forward, backward)(x), x, create_graph=True)
+    assert slope.item() == 6
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        slope.backward()

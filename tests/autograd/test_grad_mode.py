@@ -60,3 +60,22 @@ def test_each_thread_has_its_own_mode():
     with inbook.no_grad(), ThreadPoolExecutor(3) as pool:
         assert list(pool.map(gradient, [1, 2, 3])) == [100, 200, 300]
         assert not inbook.is_grad_enabled()
+
+
+@as_in_pytorch
+def test_inference_mode(T):
+    x = T.ones(1, requires_grad=True)
+    with T.inference_mode():
+        inside = x * 2
+        with T.inference_mode(False):
+            switched_back = x * 2
+    decorated = [each(lambda: x * 2)() for each in (T.inference_mode, T.inference_mode())]
+    return inside, switched_back, decorated, x * 2
+
+
+@as_in_pytorch
+def test_variable_makes_a_leaf_of_the_same_memory(T):
+    data = T.ones(2)
+    tracked = T.autograd.Variable(data, requires_grad=True)
+    data += 1
+    return data, tracked, tracked.is_leaf, T.autograd.Variable(tracked * 2)

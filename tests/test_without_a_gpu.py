@@ -1,0 +1,85 @@
+import warnings
+
+import pytest
+
+import inbook
+from inbook import amp, cuda
+from tests.core.twins import as_in_pytorch
+
+
+def test_programs_that_ask_choose_the_cpu():
+    backends, accelerator = inbook.backends, inbook.accelerator
+    assert not any(each.is_available() for each in (cuda, accelerator, backends.mps, backends.cudnn))
+    assert not (cuda.is_bf16_supported() or backends.mps.is_built() or backends.cuda.is_built())
+    assert cuda.device_count() == accelerator.device_count() == 0
+    assert accelerator.current_accelerator() is None
+    assert cuda.memory_allocated() == cuda.max_memory_allocated() == 0
+    assert cuda.memory_reserved() == cuda.max_memory_reserved() == 0
+
+
+@pytest.mark.parametrize("call", [cuda.synchronize, lambda: cuda.set_device(0)])
+def test_what_needs_a_gpu_says_so(call):
+    with pytest.raises(RuntimeError, match="no cuda device"):
+        call()
+
+
+@as_in_pytorch
+def test_seeding_the_gpu_leaves_the_cpu_alone(T):
+    T.random.manual_seed(1)
+    T.cuda.manual_seed(2)
+    T.cuda.manual_seed_all(3)
+    T.cuda.empty_cache()
+    T.cuda.set_device(-1)
+    return T.rand(2), T.random.initial_seed()
+
+
+@as_in_pytorch
+def test_settings_read_back(T):
+    cudnn, matmul = T.backends.cudnn, T.backends.cuda.matmul
+    seen = [cudnn.enabled, cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32]
+    for choice in (True, False):
+        matmul.allow_tf32 = cudnn.deterministic = choice
+        T.use_deterministic_algorithms(choice)
+        seen += [T.get_float32_matmul_precision(), cudnn.deterministic]
+        seen.append(T.are_deterministic_algorithms_enabled())
+    for precision in ("medium", "highest"):
+        T.set_float32_matmul_precision(precision)
+        seen.append(matmul.allow_tf32)
+    return seen
+
+
+def test_bad_settings():
+    with pytest.raises(ValueError, match="'highest', 'high' or 'medium'"):
+        inbook.set_float32_matmul_precision("low")
+    with pytest.raises(TypeError, match="True or False"):
+        inbook.use_deterministic_algorithms("yes")
+    with pytest.raises(TypeError, match="seed"):
+        cuda.manual_seed_all("1")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: (amp.GradScaler(), amp.autocast("cuda")), lambda: (cuda.amp.GradScaler(), cuda.amp.autocast())],
+)
+def test_mixed_precision_for_a_gpu_switches_itself_off(make):
+    with pytest.warns(UserWarning, match="no cuda device"):
+        scaler, autocast = make()
+    weight = inbook.ones(2, requires_grad=True)
+    optimizer = inbook.optim.SGD([weight], lr=0.25)
+    with autocast:
+        loss = weight @ weight
+    scaler.scale(loss).backward()
+    scaler.unscale_(optimizer)
+    scaler.step(optimizer)
+    scaler.update()
+    scaler.load_state_dict(scaler.state_dict())
+    assert (loss.dtype, weight.tolist()) == (inbook.float32, [0.5, 0.5])
+    assert (scaler.is_enabled(), scaler.get_scale()) == (False, 1)
+
+
+@pytest.mark.parametrize("kind", [amp.autocast, amp.GradScaler])
+def test_mixed_precision_on_the_cpu_is_refused(kind):
+    with pytest.raises(NotImplementedError, match="enabled=False"):
+        kind("cpu")
+    with warnings.catch_warnings(action="error"):
+        kind("cpu", enabled=False)
