@@ -1,10 +1,11 @@
-"""The optimisers' fused updates; see kernels/cpu/typed/optimisers.c for the order of the operands."""
+"""Fused updates of many tensors; see optimisers.c and clipping.c in kernels/cpu/typed for the operands."""
 
 import functools
 
 from inbook.core import dtypes
 from inbook.core.layout import Layout, contiguous
 from inbook.core.op import Call, Kind, Op
+from inbook.ops.arguments import check_floating
 
 SETTINGS, SLOTS = 8, 6
 _GRADIENT_SLOT, _STEP_SLOT = 1, 2
@@ -44,4 +45,19 @@ def update_op(name: str) -> Op:
     )
 
 
-SGD, ADAM, RMSPROP, ADAGRAD = map(update_op, ("sgd", "adam", "rmsprop", "adagrad"))
+SGD, ADAM, RMSPROP, ADAGRAD, ADADELTA = map(update_op, ("sgd", "adam", "rmsprop", "adagrad", "adadelta"))
+
+
+def _infer_clip(limit: Layout, *gradients: Layout) -> Call:
+    promoted = functools.reduce(dtypes.promote_types, (each.dtype for each in gradients))
+    norm = contiguous(dtypes.working_dtype(promoted), ())
+    for each in gradients:
+        check_floating("gradient", each)
+    read = [None, *(each.like(norm.dtype) for each in gradients)]
+    sizes = [len(gradients), *(each.numel for each in gradients)]
+    return Call(f"clip_norm_{norm.dtype.name}", [norm], read, (), sizes, [norm.like(promoted)])
+
+
+CLIP_NORM = Op(
+    "clip_grad_norm_", Kind.UPDATE, "limit# *gradients", infer=_infer_clip, writes=lambda place: place > 0
+)

@@ -224,3 +224,42 @@ class Adagrad(FusedOptimizer):
 
     def _new_buffer(self, parameter: Tensor, group: Group) -> Tensor:
         return full_like(parameter, group["initial_accumulator_value"])
+
+
+class Adadelta(FusedOptimizer):
+    """Steps each weight by its gradient, times the recent size of its steps over that of its gradients."""
+
+    UPDATE = updates.ADADELTA
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        if not 0 <= rho <= 1:
+            raise ValueError(f"Adadelta: rho must be between 0 and 1, got {rho}")
+        super().__init__(
+            params,
+            lr=lr,
+            rho=rho,
+            eps=eps,
+            weight_decay=weight_decay,
+            maximize=maximize,
+            capturable=capturable,
+            foreach=foreach,
+            differentiable=differentiable,
+        )
+
+    def _own_settings(self, group: Group) -> Sequence[float]:
+        return group["rho"], group["eps"]
+
+    def _buffer_names(self, group: Group) -> Sequence[str | None]:
+        return "square_avg", "acc_delta", None

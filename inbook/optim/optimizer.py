@@ -24,6 +24,8 @@ Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str,
 class Optimizer:
     """The base of all optimisers. A subclass defines `step`, reading `param_groups` and keeping `state`."""
 
+    _is_yet_to_step = False  # for the schedulers' warning; it can't be known of a user's own `step`
+
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
             raise not_a_tensor(
@@ -112,6 +114,10 @@ class Optimizer:
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(_settings(settings))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Optimisers written after the pattern of PyTorch's own extend this.
+        vars(self).update(state)
+
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
@@ -145,6 +151,7 @@ class FusedOptimizer(Optimizer):
             if isinstance(value, int | float) and not value >= 0:
                 raise ValueError(f"{type(self).__name__}: {name} can't be negative, got {value}")
         super().__init__(params, defaults)
+        self._is_yet_to_step = type(self).step is FusedOptimizer.step
 
     def _own_settings(self, group: Group) -> Sequence[float]:
         """The kernel's settings, after those that all share."""
@@ -184,7 +191,7 @@ class FusedOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients. Returns the loss that a closure computes first."""
-        loss = None
+        loss, self._is_yet_to_step = None, False
         if closure is not None:
             with enable_grad():
                 loss = closure()

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import inbook
+from tests.nn.oracle import compare, same_as_pytorch
 
 SETTINGS = [
     ("SGD", {}),
@@ -20,10 +21,12 @@ SETTINGS = [
     ("RMSprop", {"momentum": 0.5, "centered": True, "weight_decay": 0.1, "alpha": 0.8, "eps": 1e-2}),
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.3, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "maximize": True}),
+    ("Adadelta", {}),
+    ("Adadelta", {"rho": 0.6, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
 ]
 # Several share a task, and one spans many.
 SHAPES = [(), (0,), (3,), (7, 5), (2, 3, 4, 5), (20_011,), (1,)]
-NAMES = ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad"]
+NAMES = ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta"]
 
 
 def values(seed, shape, dtype):
@@ -116,6 +119,57 @@ def test_a_closure_runs_with_gradients_and_gives_the_loss():
     with inbook.no_grad():
         assert inbook.optim.SGD([weight], lr=0.25).step(closure).item() == 9
     assert weight.item() == 1.5
+
+
+@pytest.mark.parametrize("choice", [{"fused": True}, {"foreach": True}, {"foreach": False}], ids=str)
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad"])
+def test_any_choice_of_implementation_gives_the_same_step(name, choice):
+    ends = (train(build(inbook, name, each, "float32"), inbook, range(2), "float32") for each in ({}, choice))
+    assert all(map(inbook.equal, *ends))
+
+
+@same_as_pytorch
+def test_a_subclass_keeps_state_and_can_be_scheduled_and_copied(T, nn):
+    class Lion(T.optim.Optimizer):
+        def __init__(self, params, lr, beta=0.9):
+            super().__init__(params, {"lr": lr, "beta": beta})
+
+        def __setstate__(self, state):
+            super().__setstate__(state)
+
+        @T.no_grad()
+        def step(self):
+            for group in self.param_groups:
+                for parameter in group["params"]:
+                    state = self.state[parameter]
+                    state["steps"] = state.get("steps", 0) + 1
+                    mean = state.setdefault("mean", T.zeros_like(parameter))
+                    parameter.sub_(mean.lerp_(parameter.grad, 1 - group["beta"]).sign(), alpha=group["lr"])
+
+    model = nn.Linear(3, 2)
+    optimiser = Lion(model.parameters(), 0.1)
+    scheduler = T.optim.lr_scheduler.StepLR(optimiser, 1, 0.5)
+    for x in T.randn(3, 3):
+        optimiser.zero_grad()
+        model(x).square().sum().backward()
+        optimiser.step()
+        scheduler.step()
+    return model.state_dict(), repr(optimiser), copy.deepcopy(optimiser).state_dict()["state"]
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "Adadelta"])
+def test_lazy_parameters_can_be_given_before_their_first_use(name):
+    def program(T, nn):
+        model = nn.Sequential(nn.LazyLinear(4), nn.Tanh(), nn.LazyLinear(1))
+        optimiser = getattr(T.optim, name)(model.parameters(), lr=0.1)
+        for x in T.randn(2, 5, 3):
+            optimiser.zero_grad()
+            model(x).sum().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1)
+            optimiser.step()
+        return model.state_dict()
+
+    compare(program)
 
 
 def test_a_parameter_listed_twice_is_stepped_once():

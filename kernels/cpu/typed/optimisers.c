@@ -134,7 +134,22 @@ static void adagrad(const chunk *c) {
     }
 }
 
+static void adadelta(const chunk *c) {
+    enum { RHO = OWN_SETTINGS, EPS };
+    real *squares = c->buffers[0], *changes = c->buffers[1];
+    real rate = SETTING(RATE), rho = SETTING(RHO), fresh = (real)(1 - c->settings[RHO]), eps = SETTING(EPS);
+    FOR_EACH_GRADIENT (SETTING(WEIGHT_DECAY)) {
+        real gradient = GRADIENT;
+        squares[i] = rho * squares[i] + fresh * gradient * gradient;
+        real above = changes[i] + eps, below = squares[i] + eps;
+        real change = LIBM(sqrt, above, above) / LIBM(sqrt, below, below) * gradient;
+        changes[i] = rho * changes[i] + fresh * change * change;
+        values[i] -= rate * change;
+    }
+}
+
 KERNEL(TYPED(sgd)) { return step(context, plan, operands, sgd); }
 KERNEL(TYPED(adam)) { return step(context, plan, operands, adam); }
 KERNEL(TYPED(rmsprop)) { return step(context, plan, operands, rmsprop); }
 KERNEL(TYPED(adagrad)) { return step(context, plan, operands, adagrad); }
+KERNEL(TYPED(adadelta)) { return step(context, plan, operands, adadelta); }
