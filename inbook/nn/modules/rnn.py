@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from inbook._tensor import Tensor
@@ -14,7 +16,8 @@ from inbook.nn import init
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device
 from inbook.nn.parameter import Parameter
-from inbook.ops.creation import empty
+from inbook.nn.utils.rnn import PackedSequence
+from inbook.ops.creation import arange, empty
 from inbook.ops.joining import cat, stack
 from inbook.ops.recurrent import gru_steps, lstm_steps
 
@@ -30,6 +33,7 @@ class _Weights(NamedTuple):
     weight_hh: Tensor
     bias_ih: Tensor | None = None
     bias_hh: Tensor | None = None
+    weight_hr: Tensor | None = None  # an LSTM's projection of its hidden state
 
 
 def _run(mode: str, input: Tensor, state: Sequence[Tensor], weights: _Weights) -> tuple[Tensor, list[Tensor]]:
@@ -37,6 +41,15 @@ def _run(mode: str, input: Tensor, state: Sequence[Tensor], weights: _Weights) -
     # The input's share of the gates needs no earlier step, so it is one large product.
     projected = F.linear(input, weights.weight_ih, weights.bias_ih)
     hidden = state[0]
+    if weights.weight_hr is not None:
+        cell, outputs = state[1], []
+        for step in projected:
+            gates = step + F.linear(hidden, weights.weight_hh, weights.bias_hh)
+            write, forget, candidate, show = gates.chunk(4, 1)
+            cell = forget.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+            hidden = F.linear(show.sigmoid() * cell.tanh(), weights.weight_hr)
+            outputs.append(hidden)
+        return stack(outputs), [hidden, cell]
     if mode == "LSTM":
         output, cell = lstm_steps(projected, hidden, state[1], weights.weight_hh, weights.bias_hh)
         return output, [output[-1], cell]
@@ -51,6 +64,28 @@ def _run(mode: str, input: Tensor, state: Sequence[Tensor], weights: _Weights) -
     return stack(outputs), [hidden]
 
 
+def _run_packed(
+    sizes: list[int], mode: str, rows: Tensor, state: Sequence[Tensor], weights: _Weights
+) -> tuple[Tensor, list[Tensor]]:
+    """`_run` for a packed sequence, once for each stretch of steps in which no sequence ends."""
+    stretches = [(len(list(steps)), size) for size, steps in itertools.groupby(sizes)]
+    parts = rows.split([steps * size for steps, size in stretches])
+    outputs, ended = [], []
+    for part, shape in zip(parts, stretches, strict=True):
+        ended.append([each[shape[1] :] for each in state])
+        output, state = _run(mode, part.unflatten(0, shape), [each[: shape[1]] for each in state], weights)
+        outputs.append(output.flatten(0, 1))
+    return cat(outputs), [cat(pieces) for pieces in zip(state, *reversed(ended), strict=True)]
+
+
+def _reversing_rows(sizes: Tensor) -> Tensor:
+    """The order of a packed sequence's rows that reverses each sequence within its own length."""
+    is_present = arange(int(sizes[0])) < sizes[:, None]
+    steps, sequences = is_present.nonzero().unbind(1)
+    first_rows: Tensor = sizes.cumsum(0) - sizes
+    return first_rows[is_present.sum(0)[sequences] - 1 - steps] + sequences
+
+
 def _plain_mode(nonlinearity: str) -> str:
     if nonlinearity not in ("tanh", "relu"):
         raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
@@ -61,6 +96,7 @@ class _Recurrent(Module):
     """What layers and cells share: their parameters, and the checks of an input and a state."""
 
     _SHOWN_UNLESS: ClassVar[dict[str, object]]
+    proj_size = 0
 
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -74,11 +110,17 @@ class _Recurrent(Module):
 
     def _add_weights(self, suffix: str, features: int, **options: Any) -> list[str]:
         rows = _GATES[self.mode] * self.hidden_size
-        shapes = [(rows, features), (rows, self.hidden_size), (rows,), (rows,)]
-        names = [field + suffix for field in _Weights._fields[: 4 if self.bias else 2]]
-        for name, shape in zip(names, shapes, strict=False):
-            self.register_parameter(name, Parameter(empty(shape, **options)))
-        return names
+        shapes: dict[str, tuple[int, ...]] = {
+            "weight_ih": (rows, features),
+            "weight_hh": (rows, self.proj_size or self.hidden_size),
+        }
+        if self.bias:
+            shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+        if self.proj_size:
+            shapes["weight_hr"] = (self.proj_size, self.hidden_size)
+        for name, shape in shapes.items():
+            self.register_parameter(name + suffix, Parameter(empty(shape, **options)))
+        return [name + suffix for name in shapes]
 
     def reset_parameters(self) -> None:
         """Draw the weights and biases afresh."""
@@ -96,15 +138,16 @@ class _Recurrent(Module):
             message = f"expected input_size={self.input_size} features, got {input.shape[-1]}"
             raise explained(RuntimeError(f"{name}: {message}"), input=input)
 
-    def _first_state(self, hx: Any, input: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
-        """Return the hidden state, and an LSTM's cell, each of this shape."""
+    def _first_state(self, hx: Any, input: Tensor, leading: tuple[int, ...]) -> list[Tensor]:
+        """Return the hidden state, and an LSTM's cell, with these sizes before their features."""
         name, is_pair = type(self).__name__, self.mode == "LSTM"
+        shapes = [(*leading, self.proj_size or self.hidden_size), *[(*leading, self.hidden_size)] * is_pair]
         if hx is None:
-            return [input.new_zeros(shape)] * (2 if is_pair else 1)
+            return [input.new_zeros(shape) for shape in shapes]
         if is_pair and len(hx) != 2:
             raise explained(RuntimeError(f"{name}: hx must be a pair, (hidden state, cell state)"), hx=hx)
         state = list(hx) if is_pair else [hx]
-        for part in state:
+        for part, shape in zip(state, shapes, strict=True):
             require_tensor(name, hx=part)
             if part.shape != shape:
                 message = f"expected a state of shape {shape}, got {tuple(part.shape)}"
@@ -126,10 +169,12 @@ class RNNBase(_Recurrent):
 
     The input is (steps, batch, input_size), or (batch, steps, input_size) with `batch_first`. The result is
     the top layer's hidden state at each step, and each layer's last state. A state, given or returned, is
-    (num_layers * directions, batch, hidden_size) whatever `batch_first` says.
+    (num_layers * directions, batch, hidden_size) whatever `batch_first` says. A `PackedSequence` gives one
+    back, with each sequence's state from its own last step. An LSTM's `proj_size` narrows its hidden state.
     """
 
     _SHOWN_UNLESS: ClassVar = {
+        "proj_size": 0,
         "num_layers": 1,
         "bias": True,
         "batch_first": False,
@@ -153,8 +198,10 @@ class RNNBase(_Recurrent):
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias)
         name = type(self).__name__
-        if proj_size:
-            raise ValueError(f"{name}: proj_size is not supported")
+        if proj_size and not (mode == "LSTM" and 0 < proj_size < hidden_size):
+            raise ValueError(
+                f"{name}: proj_size is for an LSTM, and must be below hidden_size; got {proj_size}"
+            )
         if num_layers <= 0:
             raise ValueError(f"{name}: num_layers must be at least 1, got {num_layers}")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
@@ -167,7 +214,7 @@ class RNNBase(_Recurrent):
         self.bidirectional = bidirectional
         self.proj_size = proj_size
         directions = ("", "_reverse") if bidirectional else ("",)
-        sizes = [input_size] + [hidden_size * len(directions)] * (num_layers - 1)
+        sizes = [input_size] + [(proj_size or hidden_size) * len(directions)] * (num_layers - 1)
         self._all_weights = [
             self._add_weights(f"_l{layer}{direction}", features, device=device, dtype=dtype)
             for layer, features in enumerate(sizes)
@@ -185,26 +232,61 @@ class RNNBase(_Recurrent):
     def flatten_parameters(self) -> None:
         """Nothing to do: PyTorch packs the weights for cuDNN here, and inbook reads them where they are."""
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def _check_input(self, input: Tensor, batched_rank: int) -> None:
+        super()._check_input(input, batched_rank)
+        if input.dtype is not (wanted := self.weight_ih_l0.dtype):
+            message = (
+                f"{type(self).__name__}: the input needs the weights' dtype; convert it with .to({wanted})"
+            )
+            raise explained(ValueError(message), input=input)
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
         self._check_input(input, batched_rank=3)
         is_batched = input.ndim == 3
         if is_batched and self.batch_first:
             input = input.transpose(0, 1)
         if not len(input):
             raise explained(RuntimeError(f"{type(self).__name__}: the sequence has no steps"), input=input)
-        state = self._first_state(hx, input, (len(self._all_weights), *input.shape[1:-1], self.hidden_size))
+        state = self._first_state(hx, input, (len(self._all_weights), *input.shape[1:-1]))
         if is_batched:
             output, state = self._run_layers(input, state)
             return output.transpose(0, 1) if self.batch_first else output, self._as_returned(state)
         output, state = self._run_layers(input.unsqueeze(1), [part.unsqueeze(1) for part in state])
         return output.squeeze(1), self._as_returned([part.squeeze(1) for part in state])
 
-    def _run_layers(self, sequence: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        weights, last_states = self.all_weights, []
+    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        def ordered(state: list[Tensor], order: Tensor | None) -> list[Tensor]:
+            return state if order is None else [part.index_select(1, order) for part in state]
+
+        if input.data.ndim != 2:
+            message = f"{type(self).__name__}: expected packed data of shape (rows, input_size)"
+            raise explained(RuntimeError(message), data=input.data)
+        self._check_input(input.data, batched_rank=2)
+        sizes = input.batch_sizes.tolist()
+        state = self._first_state(hx, input.data, (len(self._all_weights), sizes[0]))
+        output, state = self._run_layers(
+            input.data,
+            ordered(state, input.sorted_indices),
+            functools.partial(_run_packed, sizes),
+            lambda rows: rows.index_select(0, _reversing_rows(input.batch_sizes)),
+        )
+        return input._replace(data=output), self._as_returned(ordered(state, input.unsorted_indices))
+
+    def _run_layers(
+        self,
+        sequence: Tensor,
+        state: list[Tensor],
+        run: Callable[..., tuple[Tensor, list[Tensor]]] = _run,
+        reverse: Callable[[Tensor], Tensor] = lambda steps: steps.flip(0),
+    ) -> tuple[Tensor, list[Tensor]]:
+        last_states: list[list[Tensor]] = []
 
         def run_next(input: Tensor) -> Tensor:
             place = len(last_states)
-            output, last = _run(self.mode, input, [part[place] for part in state], _Weights(*weights[place]))
+            weights = {name.partition("_l")[0]: getattr(self, name) for name in self._all_weights[place]}
+            output, last = run(self.mode, input, [part[place] for part in state], _Weights(**weights))
             last_states.append(last)
             return output
 
@@ -212,7 +294,9 @@ class RNNBase(_Recurrent):
             if layer and self.dropout:
                 sequence = F.dropout(sequence, self.dropout, self.training)
             output = run_next(sequence)
-            sequence = cat([output, run_next(sequence.flip(0)).flip(0)], 2) if self.bidirectional else output
+            sequence = (
+                cat([output, reverse(run_next(reverse(sequence)))], -1) if self.bidirectional else output
+            )
         return sequence, [stack(parts) for parts in zip(*last_states, strict=True)]
 
 
@@ -271,7 +355,7 @@ class RNNCellBase(_Recurrent):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         self._check_input(input, batched_rank=2)
         shape = (*input.shape[:-1], self.hidden_size)
-        state = [part.reshape(-1, self.hidden_size) for part in self._first_state(hx, input, shape)]
+        state = [part.reshape(-1, self.hidden_size) for part in self._first_state(hx, input, shape[:-1])]
         weights = _Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
         _, state = _run(self.mode, input.reshape(1, -1, self.input_size), state, weights)
         # Copies, since programs detach a state in place, which a view doesn't allow.
