@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from inbook import autograd
 from inbook._alias import alias_torch
+from inbook._matrices import det, inverse, logdet, matrix_power, pinverse, slogdet, svd
 from inbook._printing import set_printoptions
 from inbook._settings import (
     are_deterministic_algorithms_enabled,
@@ -17,7 +18,17 @@ from inbook._settings import (
 from inbook._tensor import Tensor, is_tensor
 from inbook.autograd.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from inbook.backend.threads import get_num_threads, set_num_threads
-from inbook.core.devices import channels_last, contiguous_format, device, preserve_format
+from inbook.core.devices import (
+    channels_last,
+    contiguous_format,
+    device,
+    get_default_device,
+    layout,
+    memory_format,
+    preserve_format,
+    set_default_device,
+    strided,
+)
 from inbook.core.dtypes import (
     bfloat16,
     bool,
@@ -41,6 +52,8 @@ from inbook.ops.aliases import exported
 from inbook.ops.arithmetic import (
     abs,
     add,
+    addcdiv,
+    addcmul,
     ceil,
     cos,
     div,
@@ -50,6 +63,7 @@ from inbook.ops.arithmetic import (
     floor,
     floor_divide,
     fmod,
+    frac,
     lerp,
     log,
     log1p,
@@ -73,18 +87,25 @@ from inbook.ops.choosing import multinomial
 from inbook.ops.comparison import (
     allclose,
     bitwise_and,
+    bitwise_left_shift,
     bitwise_not,
     bitwise_or,
+    bitwise_right_shift,
     bitwise_xor,
     clamp,
+    clamp_max,
+    clamp_min,
     eq,
     equal,
     ge,
     gt,
+    heaviside,
     isclose,
     isfinite,
     isinf,
     isnan,
+    isneginf,
+    isposinf,
     le,
     logical_and,
     logical_not,
@@ -95,9 +116,8 @@ from inbook.ops.comparison import (
     maximum,
     minimum,
     ne,
-    where,
 )
-from inbook.ops.contractions import addmm, einsum, outer
+from inbook.ops.contractions import addmm, addmv, baddbmm, cross, einsum, inner, kron, outer, tensordot
 from inbook.ops.copying import clone, detach
 from inbook.ops.counting import bincount, count_nonzero, histc, histogram
 from inbook.ops.creation import (
@@ -114,10 +134,29 @@ from inbook.ops.creation import (
     zeros,
     zeros_like,
 )
-from inbook.ops.diagonals import diag, diag_embed, diagonal, trace, tril, triu
+from inbook.ops.creation import inclusive_range as range
+from inbook.ops.diagonals import (
+    block_diag,
+    diag,
+    diag_embed,
+    diagonal,
+    trace,
+    tril,
+    tril_indices,
+    triu,
+    triu_indices,
+)
 from inbook.ops.exchange import from_dlpack, from_numpy
 from inbook.ops.from_data import as_tensor, tensor
-from inbook.ops.generator import Generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from inbook.ops.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from inbook.ops.indexing import gather, index_add, index_select, nonzero, scatter, scatter_add
 from inbook.ops.joining import (
     atleast_1d,
@@ -132,14 +171,90 @@ from inbook.ops.joining import (
 )
 from inbook.ops.limits import finfo, iinfo, nan_to_num
 from inbook.ops.matmul import bmm, dot, matmul, mm, mv
-from inbook.ops.norms import cdist, logsumexp, norm
-from inbook.ops.rearranging import flip, masked_select, meshgrid, repeat_interleave, roll, tile
+from inbook.ops.norms import cdist, dist, logsumexp, norm
+from inbook.ops.placing import (
+    argwhere,
+    index_copy,
+    index_fill,
+    index_put,
+    masked_scatter,
+    take,
+    take_along_dim,
+)
+from inbook.ops.placing import where_or_positions as where
+from inbook.ops.rearranging import (
+    broadcast_tensors,
+    cartesian_prod,
+    flip,
+    fliplr,
+    flipud,
+    masked_select,
+    meshgrid,
+    repeat_interleave,
+    roll,
+    rot90,
+    tensor_split,
+    tile,
+)
+from inbook.ops.rearranging import common_shape as broadcast_shapes
 from inbook.ops.reductions import all, amax, amin, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from inbook.ops.sampling import bernoulli, normal, rand, rand_like, randint, randn, randn_like, randperm
-from inbook.ops.scans import cumprod, cumsum
-from inbook.ops.sorting import argsort, bucketize, median, searchsorted, sort, topk, unique
-from inbook.ops.tensor_types import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
-from inbook.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cosh, sinh, tan
+from inbook.ops.sampling import (
+    bernoulli,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
+from inbook.ops.scans import cummax, cummin, cumprod, cumsum
+from inbook.ops.sorting import (
+    argsort,
+    bucketize,
+    isin,
+    kthvalue,
+    median,
+    mode,
+    searchsorted,
+    sort,
+    topk,
+    unique,
+    unique_consecutive,
+)
+from inbook.ops.special_functions import digamma, erfc, erfinv, exp2, lgamma, logaddexp, logit, xlogy
+from inbook.ops.statistics import aminmax, corrcoef, cov, diff, nanmean, nansum, quantile, std_mean, var_mean
+from inbook.ops.tensor_types import (
+    BFloat16Tensor,
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+    is_complex,
+    is_floating_point,
+    result_type,
+)
+from inbook.ops.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cosh,
+    deg2rad,
+    hypot,
+    rad2deg,
+    sinh,
+    tan,
+)
 from inbook.ops.views import (
     broadcast_to,
     chunk,
@@ -148,7 +263,9 @@ from inbook.ops.views import (
     narrow,
     numel,
     permute,
+    ravel,
     reshape,
+    select,
     split,
     squeeze,
     swapaxes,
@@ -170,6 +287,7 @@ if TYPE_CHECKING:
         optim,
         random,
         serialization,
+        special,
         testing,
         text,
         utils,
@@ -182,35 +300,96 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+
+# Other names for the same functions, most of them NumPy's.
+absolute = abs
+negative = neg
+subtract = sub
+multiply = mul
+divide = true_divide = div
+sgn = sign
+fix = trunc
+arccos = acos
+arcsin = asin
+arctan = atan
+arctan2 = atan2
+arccosh = acosh
+arcsinh = asinh
+arctanh = atanh
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+not_equal = ne
+ger = outer
+moveaxis = movedim
+swapdims = transpose
 clip = clamp
+concat = concatenate = cat
+row_stack = vstack
+
+# The in-place methods that are functions too.
+abs_ = Tensor.abs_
+ceil_ = Tensor.ceil_
+clamp_ = Tensor.clamp_
+cos_ = Tensor.cos_
+exp_ = Tensor.exp_
+floor_ = Tensor.floor_
+log_ = Tensor.log_
+neg_ = Tensor.neg_
+relu_ = Tensor.relu_
+round_ = Tensor.round_
+sigmoid_ = Tensor.sigmoid_
+sin_ = Tensor.sin_
+sqrt_ = Tensor.sqrt_
+tanh_ = Tensor.tanh_
+zero_ = Tensor.zero_
 
 __all__ = [
+    "BFloat16Tensor",
     "BoolTensor",
     "ByteTensor",
+    "CharTensor",
     "DoubleTensor",
     "FloatTensor",
     "Generator",
+    "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "ShortTensor",
     "Size",
     "Tensor",
     "abs",
+    "abs_",
+    "absolute",
     "accelerator",
     "acos",
     "acosh",
     "add",
+    "addcdiv",
+    "addcmul",
     "addmm",
+    "addmv",
     "alias_torch",
     "all",
     "allclose",
     "amax",
     "amin",
+    "aminmax",
     "any",
     "arange",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "are_deterministic_algorithms_enabled",
     "argmax",
     "argmin",
     "argsort",
+    "argwhere",
     "as_tensor",
     "asin",
     "asinh",
@@ -222,41 +401,67 @@ __all__ = [
     "atleast_3d",
     "autograd",
     "backends",
+    "baddbmm",
     "bernoulli",
     "bfloat16",
     "bincount",
     "bitwise_and",
+    "bitwise_left_shift",
     "bitwise_not",
     "bitwise_or",
+    "bitwise_right_shift",
     "bitwise_xor",
+    "block_diag",
     "bmm",
     "bool",
+    "broadcast_shapes",
+    "broadcast_tensors",
     "broadcast_to",
     "bucketize",
+    "cartesian_prod",
     "cat",
     "cdist",
     "ceil",
+    "ceil_",
     "channels_last",
     "chunk",
     "clamp",
+    "clamp_",
+    "clamp_max",
+    "clamp_min",
     "clip",
     "clone",
     "column_stack",
     "compile",
+    "concat",
+    "concatenate",
     "contiguous_format",
+    "corrcoef",
     "cos",
+    "cos_",
     "cosh",
     "count_nonzero",
+    "cov",
+    "cross",
     "cuda",
+    "cummax",
+    "cummin",
     "cumprod",
     "cumsum",
+    "default_generator",
+    "deg2rad",
+    "det",
     "detach",
     "device",
     "diag",
     "diag_embed",
     "diagonal",
+    "diff",
+    "digamma",
+    "dist",
     "distributions",
     "div",
+    "divide",
     "dot",
     "double",
     "dstack",
@@ -269,53 +474,84 @@ __all__ = [
     "eq",
     "equal",
     "erf",
+    "erfc",
+    "erfinv",
     "exp",
+    "exp2",
+    "exp_",
     "expm1",
     "eye",
     "finfo",
+    "fix",
     "flatten",
     "flip",
+    "fliplr",
+    "flipud",
     "float",
     "float16",
     "float32",
     "float64",
     "floor",
+    "floor_",
     "floor_divide",
     "fmod",
+    "frac",
     "from_dlpack",
     "from_numpy",
     "full",
     "full_like",
     "gather",
     "ge",
+    "ger",
+    "get_default_device",
     "get_default_dtype",
     "get_float32_matmul_precision",
     "get_num_threads",
     "get_rng_state",
+    "greater",
+    "greater_equal",
     "gt",
     "half",
+    "heaviside",
     "histc",
     "histogram",
     "hstack",
+    "hypot",
     "iinfo",
     "index_add",
+    "index_copy",
+    "index_fill",
+    "index_put",
     "index_select",
     "inf",
     "inference_mode",
     "initial_seed",
+    "inner",
     "int",
     "int8",
     "int16",
     "int32",
     "int64",
+    "inverse",
+    "is_complex",
+    "is_floating_point",
     "is_grad_enabled",
     "is_tensor",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
+    "kron",
+    "kthvalue",
+    "layout",
     "le",
     "lerp",
+    "less",
+    "less_equal",
+    "lgamma",
     "linalg",
     "linspace",
     "load",
@@ -323,41 +559,56 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "log_",
     "log_softmax",
+    "logaddexp",
+    "logdet",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
     "logspace",
     "logsumexp",
     "long",
     "lt",
     "manual_seed",
     "masked_fill",
+    "masked_scatter",
     "masked_select",
     "matmul",
+    "matrix_power",
     "max",
     "maximum",
     "mean",
     "median",
+    "memory_format",
     "meshgrid",
     "min",
     "minimum",
     "mm",
+    "mode",
+    "moveaxis",
     "movedim",
     "mul",
     "multinomial",
+    "multiply",
     "mv",
     "nan",
     "nan_to_num",
+    "nanmean",
+    "nansum",
     "narrow",
     "ne",
     "neg",
+    "neg_",
+    "negative",
     "nn",
     "no_grad",
     "nonzero",
     "norm",
     "normal",
+    "not_equal",
     "numel",
     "ones",
     "ones_like",
@@ -365,58 +616,87 @@ __all__ = [
     "outer",
     "permute",
     "pi",
+    "pinverse",
     "pow",
     "preserve_format",
     "prod",
     "promote_types",
+    "quantile",
+    "rad2deg",
     "rand",
     "rand_like",
     "randint",
+    "randint_like",
     "randn",
     "randn_like",
     "random",
     "randperm",
+    "range",
+    "ravel",
     "reciprocal",
     "relu",
+    "relu_",
     "remainder",
     "repeat_interleave",
     "reshape",
+    "result_type",
     "roll",
+    "rot90",
     "round",
+    "round_",
+    "row_stack",
     "rsqrt",
     "save",
     "scatter",
     "scatter_add",
     "searchsorted",
     "seed",
+    "select",
     "serialization",
+    "set_default_device",
     "set_default_dtype",
     "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
     "set_printoptions",
     "set_rng_state",
+    "sgn",
     "short",
     "show_graph",
     "sigmoid",
+    "sigmoid_",
     "sign",
     "sin",
+    "sin_",
     "sinh",
+    "slogdet",
     "softmax",
     "sort",
+    "special",
     "split",
     "sqrt",
+    "sqrt_",
     "square",
     "squeeze",
     "stack",
     "std",
+    "std_mean",
+    "strided",
     "sub",
+    "subtract",
     "sum",
+    "svd",
     "swapaxes",
+    "swapdims",
     "t",
+    "take",
+    "take_along_dim",
     "tan",
     "tanh",
+    "tanh_",
     "tensor",
+    "tensor_split",
+    "tensordot",
     "testing",
     "text",
     "tile",
@@ -424,19 +704,26 @@ __all__ = [
     "trace",
     "transpose",
     "tril",
+    "tril_indices",
     "triu",
+    "triu_indices",
+    "true_divide",
     "trunc",
     "uint8",
     "unbind",
     "unflatten",
     "unique",
+    "unique_consecutive",
     "unsqueeze",
     "use_deterministic_algorithms",
     "utils",
     "var",
+    "var_mean",
     "vision",
     "vstack",
     "where",
+    "xlogy",
+    "zero_",
     "zeros",
     "zeros_like",
 ]
@@ -447,6 +734,7 @@ for _name, _value in list(globals().items()):
 
 # These load on first use, so that importing inbook stays quick and brings in no Jupyter.
 _SUBPACKAGES = (
+    "special",
     "accelerator",
     "backends",
     "cuda",

@@ -1,5 +1,6 @@
 """The functions of inbook.ops that are also methods of `Tensor`, family by family."""
 
+from inbook import _matrices
 from inbook.core.tensor_base import TensorBase
 from inbook.ops import (
     activations,
@@ -13,18 +14,23 @@ from inbook.ops import (
     indexing,
     limits,
     norms,
+    placing,
     rearranging,
     reductions,
     sampling,
     scans,
     sorting,
+    special_functions,
+    statistics,
     subscripts,
+    tensor_types,
     trigonometry,
     views,
 )
 from inbook.ops import matmul as products
 from inbook.ops.aliases import numpy_keywords
 from inbook.ops.elementwise import in_place as in_place_form
+from inbook.ops.overwriting import apply_, overwriting, resize_, viewing
 
 
 class TensorMethods(TensorBase):
@@ -39,7 +45,6 @@ class TensorMethods(TensorBase):
     permute = views.permute
     repeat = views.repeat
     reshape = views.reshape
-    split = numpy_keywords(views.split)
     squeeze = numpy_keywords(views.squeeze)
     t = views.t
     transpose = views.transpose
@@ -48,6 +53,8 @@ class TensorMethods(TensorBase):
     unsqueeze = numpy_keywords(views.unsqueeze)
     view = views.view
     swapaxes = views.swapaxes
+    ravel = views.ravel
+    select = numpy_keywords(views.select)
 
     gather = numpy_keywords(indexing.gather)
     index_add = numpy_keywords(indexing.index_add)
@@ -97,6 +104,32 @@ class TensorMethods(TensorBase):
     mul_ = in_place_form(arithmetic.mul)
     log2 = arithmetic.log2
     log10 = arithmetic.log10
+    addcmul = arithmetic.addcmul
+    addcdiv = arithmetic.addcdiv
+    frac = arithmetic.frac
+    abs_ = in_place_form(arithmetic.abs)
+    neg_ = in_place_form(arithmetic.neg)
+    sign_ = in_place_form(arithmetic.sign)
+    floor_ = in_place_form(arithmetic.floor)
+    ceil_ = in_place_form(arithmetic.ceil)
+    trunc_ = in_place_form(arithmetic.trunc)
+    square_ = in_place_form(arithmetic.square)
+    sqrt_ = in_place_form(arithmetic.sqrt)
+    rsqrt_ = in_place_form(arithmetic.rsqrt)
+    reciprocal_ = in_place_form(arithmetic.reciprocal)
+    exp_ = in_place_form(arithmetic.exp)
+    expm1_ = in_place_form(arithmetic.expm1)
+    log_ = in_place_form(arithmetic.log)
+    log2_ = in_place_form(arithmetic.log2)
+    log10_ = in_place_form(arithmetic.log10)
+    log1p_ = in_place_form(arithmetic.log1p)
+    sin_ = in_place_form(arithmetic.sin)
+    cos_ = in_place_form(arithmetic.cos)
+    erf_ = in_place_form(arithmetic.erf)
+    remainder_ = in_place_form(arithmetic.remainder)
+    fmod_ = in_place_form(arithmetic.fmod)
+    floor_divide_ = in_place_form(arithmetic.floor_divide)
+    pow_ = arithmetic.pow_
 
     log_softmax = numpy_keywords(activations.log_softmax)
     relu = activations.relu
@@ -104,13 +137,15 @@ class TensorMethods(TensorBase):
     softmax = numpy_keywords(activations.softmax)
     tanh = activations.tanh
     relu_ = in_place_form(activations.relu)
+    sigmoid_ = in_place_form(activations.sigmoid)
+    tanh_ = in_place_form(activations.tanh)
 
     allclose = comparison.allclose
     bitwise_and = comparison.bitwise_and
     bitwise_not = comparison.bitwise_not
     bitwise_or = comparison.bitwise_or
     bitwise_xor = comparison.bitwise_xor
-    clamp = clip = comparison.clamp
+    clamp = comparison.clamp
     eq = comparison.eq
     equal = comparison.equal
     ge = comparison.ge
@@ -131,6 +166,25 @@ class TensorMethods(TensorBase):
     ne = comparison.ne
     clamp_ = comparison.clamp_
     masked_fill_ = comparison.masked_fill_
+    clamp_min = comparison.clamp_min
+    clamp_max = comparison.clamp_max
+    heaviside = comparison.heaviside
+    isposinf = comparison.isposinf
+    isneginf = comparison.isneginf
+    bitwise_left_shift = comparison.bitwise_left_shift
+    bitwise_right_shift = comparison.bitwise_right_shift
+    eq_ = in_place_form(comparison.eq)
+    ne_ = in_place_form(comparison.ne)
+    lt_ = in_place_form(comparison.lt)
+    le_ = in_place_form(comparison.le)
+    gt_ = in_place_form(comparison.gt)
+    ge_ = in_place_form(comparison.ge)
+    logical_and_ = in_place_form(comparison.logical_and)
+    logical_or_ = in_place_form(comparison.logical_or)
+    logical_xor_ = in_place_form(comparison.logical_xor)
+    bitwise_and_ = in_place_form(comparison.bitwise_and)
+    bitwise_or_ = in_place_form(comparison.bitwise_or)
+    bitwise_xor_ = in_place_form(comparison.bitwise_xor)
 
     bmm = products.bmm
     dot = products.dot
@@ -173,15 +227,29 @@ class TensorMethods(TensorBase):
     cosh = trigonometry.cosh
     sinh = trigonometry.sinh
     tan = trigonometry.tan
+    hypot = trigonometry.hypot
+    deg2rad = trigonometry.deg2rad
+    rad2deg = trigonometry.rad2deg
+    tan_ = in_place_form(trigonometry.tan)
+    asin_ = in_place_form(trigonometry.asin)
+    acos_ = in_place_form(trigonometry.acos)
+    atan_ = in_place_form(trigonometry.atan)
+    sinh_ = in_place_form(trigonometry.sinh)
+    cosh_ = in_place_form(trigonometry.cosh)
 
     argsort = numpy_keywords(sorting.argsort)
     sort = numpy_keywords(sorting.sort)
     topk = numpy_keywords(sorting.topk)
     median = numpy_keywords(sorting.median)
     unique = numpy_keywords(sorting.unique)
+    kthvalue = numpy_keywords(sorting.kthvalue)
+    mode = numpy_keywords(sorting.mode)
+    unique_consecutive = numpy_keywords(sorting.unique_consecutive)
 
     cumsum = numpy_keywords(scans.cumsum)
     cumprod = numpy_keywords(scans.cumprod)
+    cummax = numpy_keywords(scans.cummax)
+    cummin = numpy_keywords(scans.cummin)
 
     bincount = counting.bincount
     count_nonzero = numpy_keywords(counting.count_nonzero)
@@ -201,9 +269,14 @@ class TensorMethods(TensorBase):
     roll = rearranging.roll
     tile = rearranging.tile
     unfold = rearranging.unfold
+    fliplr = rearranging.fliplr
+    flipud = rearranging.flipud
+    rot90 = rearranging.rot90
+    tensor_split = numpy_keywords(rearranging.tensor_split)
 
     logsumexp = numpy_keywords(norms.logsumexp)
     norm = numpy_keywords(norms.norm)
+    dist = norms.dist
 
     multinomial = choosing.multinomial
 
@@ -211,3 +284,92 @@ class TensorMethods(TensorBase):
 
     outer = contractions.outer
     addmm = contractions.addmm
+    addmv = contractions.addmv
+    baddbmm = contractions.baddbmm
+    inner = contractions.inner
+    kron = contractions.kron
+    cross = numpy_keywords(contractions.cross)
+
+    exp2 = special_functions.exp2
+    erfc = special_functions.erfc
+    erfinv = special_functions.erfinv
+    lgamma = special_functions.lgamma
+    digamma = special_functions.digamma
+    logaddexp = special_functions.logaddexp
+    xlogy = special_functions.xlogy
+    logit = special_functions.logit
+    erfinv_ = in_place_form(special_functions.erfinv)
+
+    nansum = numpy_keywords(statistics.nansum)
+    nanmean = numpy_keywords(statistics.nanmean)
+    aminmax = numpy_keywords(statistics.aminmax)
+    cov = statistics.cov
+    corrcoef = statistics.corrcoef
+    quantile = numpy_keywords(statistics.quantile)
+    diff = numpy_keywords(statistics.diff)
+
+    argwhere = placing.argwhere
+    take = placing.take
+    take_along_dim = numpy_keywords(placing.take_along_dim)
+    index_fill = numpy_keywords(placing.index_fill)
+    index_copy = numpy_keywords(placing.index_copy)
+    index_put = placing.index_put
+    masked_scatter = placing.masked_scatter
+
+    is_complex = tensor_types.is_complex
+
+    round_ = overwriting(arithmetic.round)
+    frac_ = overwriting(arithmetic.frac)
+    clamp_min_ = overwriting(comparison.clamp_min)
+    clamp_max_ = overwriting(comparison.clamp_max)
+    logical_not_ = overwriting(comparison.logical_not)
+    bitwise_not_ = overwriting(comparison.bitwise_not)
+    tril_ = overwriting(diagonals.tril)
+    triu_ = overwriting(diagonals.triu)
+    index_fill_ = overwriting(placing.index_fill)
+    index_copy_ = overwriting(placing.index_copy)
+    masked_scatter_ = overwriting(placing.masked_scatter)
+    nan_to_num_ = overwriting(limits.nan_to_num)
+    cumsum_ = overwriting(scans.cumsum)
+    cumprod_ = overwriting(scans.cumprod)
+    addmm_ = overwriting(contractions.addmm)
+    squeeze_ = viewing(views.squeeze)
+    unsqueeze_ = viewing(views.unsqueeze)
+    t_ = viewing(views.t)
+    transpose_ = viewing(views.transpose)
+    apply_ = apply_
+    resize_ = resize_
+
+    det = _matrices.det
+    inverse = _matrices.inverse
+    logdet = _matrices.logdet
+    matrix_power = _matrices.matrix_power
+    pinverse = _matrices.pinverse
+    slogdet = _matrices.slogdet
+    svd = _matrices.svd
+
+    # Other names for the same methods, most of them NumPy's.
+    absolute = abs
+    negative = neg
+    subtract = sub
+    multiply = mul
+    divide = true_divide = div
+    sgn = sign
+    fix = trunc
+    arccos = acos
+    arcsin = asin
+    arctan = atan
+    arctan2 = atan2
+    arccosh = acosh
+    arcsinh = asinh
+    arctanh = atanh
+    greater = gt
+    greater_equal = ge
+    less = lt
+    less_equal = le
+    not_equal = ne
+    ger = outer
+    moveaxis = movedim
+    swapdims = transpose
+    clip = clamp
+    clip_ = clamp_

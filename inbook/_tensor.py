@@ -13,7 +13,7 @@ from inbook import _printing
 from inbook._methods import TensorMethods
 from inbook.autograd import attributes
 from inbook.core import devices, dtypes
-from inbook.core.errors import explained
+from inbook.core.errors import explained, is_pytorchs, not_a_tensor
 from inbook.core.layout import Size
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.ops import (
@@ -42,6 +42,8 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> _Oper
         if not isinstance(other, _OPERANDS):
             if isinstance(other, np.ndarray):
                 other = from_data.as_tensor(other)
+            elif is_pytorchs(other):
+                raise not_a_tensor(function.__name__, "the other operand", other)
             elif function in (comparison.eq, comparison.ne) or not isinstance(
                 other, list | tuple | str | None
             ):
@@ -66,9 +68,9 @@ class Tensor(TensorMethods):
     __module__ = "inbook"
     __array_priority__ = 1000  # so that `ndarray * tensor` comes to __rmul__
 
-    def __new__(cls, *data_or_sizes: Any) -> Self:
+    def __new__(cls, *data_or_sizes: Any, device: creation.Device = None) -> Self:
         """`Tensor([1, 2])` holds that data, and `Tensor(2, 3)` has that shape; both are floating-point."""
-        return sized_or_holding(data_or_sizes, dtypes.get_default_dtype()).as_subclass(cls)
+        return sized_or_holding(data_or_sizes, dtypes.get_default_dtype(), device).as_subclass(cls)
 
     def as_subclass(self, cls: builtins.type[T]) -> T:
         """Return a tensor of another class, with this one's memory and no history."""
@@ -103,8 +105,29 @@ class Tensor(TensorMethods):
         """Whether the elements are on a GPU."""
         return self.device.type == "cuda"
 
-    def size(self, dim: builtins.int | None = None) -> Any:
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the elements are in the computer's main memory."""
+        return self.device.type == "cpu"
+
+    @property
+    def layout(self) -> devices.layout:
+        """How the elements are stored: always `strided`."""
+        return devices.strided
+
+    @property
+    def is_sparse(self) -> builtins.bool:
+        """Whether only the nonzero elements are stored: never."""
+        return False
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes that the elements would take, laid side by side."""
+        return self.numel() * self.dtype.itemsize
+
+    def size(self, dim: builtins.int | None = None, *, axis: builtins.int | None = None) -> Any:
         """Return the shape, or the size of one dimension."""
+        dim = axis if dim is None else dim
         return self.shape if dim is None else self.shape[views.dim_of("size", self, dim)]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
@@ -134,6 +157,8 @@ class Tensor(TensorMethods):
         return self.dtype.is_floating_point
 
     nelement = numel
+    ndimension = dim
+    itemsize = property(element_size)
     is_contiguous = copying.is_contiguous
 
     # Autograd
@@ -185,6 +210,7 @@ class Tensor(TensorMethods):
     numpy = exchange.to_numpy
     bool = _converter(dtypes.bool)
     byte = _converter(dtypes.uint8)
+    char = _converter(dtypes.int8)
     short = _converter(dtypes.int16)
     int = _converter(dtypes.int32)
     long = _converter(dtypes.int64)
@@ -216,6 +242,14 @@ class Tensor(TensorMethods):
     def _like_this(self, options: Options) -> Options:
         return {**options, "dtype": options.get("dtype") or self.dtype}
 
+    def new(self, *data_or_sizes: Any, device: creation.Device = None) -> Tensor:
+        """Like `Tensor(...)`, but in this tensor's dtype."""
+        return sized_or_holding(data_or_sizes, self.dtype, device)
+
+    def new_empty(self, *size: Any, **options: Unpack[Options]) -> Tensor:
+        """Return an uninitialised tensor of this one's dtype."""
+        return creation.empty(*size, **self._like_this(options))
+
     def new_zeros(self, *size: Any, **options: Unpack[Options]) -> Tensor:
         """Return zeros of this tensor's dtype."""
         return creation.zeros(*size, **self._like_this(options))
@@ -243,6 +277,10 @@ class Tensor(TensorMethods):
     def mT(self) -> Tensor:
         """A view with the last two dimensions swapped."""
         return self.transpose(-2, -1)
+
+    def split(self, split_size: Any, dim: builtins.int = 0) -> tuple[Tensor, ...]:
+        """Return views of consecutive pieces: of one size (the last may be smaller), or of those listed."""
+        return views.split(self, split_size, dim)
 
     def view_as(self, other: Tensor) -> Tensor:
         """`view`, to the shape of another tensor."""
@@ -292,6 +330,10 @@ class Tensor(TensorMethods):
     __xor__ = _operator(comparison.bitwise_xor)
     __rxor__ = _operator(comparison.bitwise_xor, reflected=True)
     __ixor__ = _operator(in_place_form(comparison.bitwise_xor))
+    __lshift__ = _operator(comparison.bitwise_left_shift)
+    __rlshift__ = _operator(comparison.bitwise_left_shift, reflected=True)
+    __rshift__ = _operator(comparison.bitwise_right_shift)
+    __rrshift__ = _operator(comparison.bitwise_right_shift, reflected=True)
     __matmul__ = _operator(products.matmul)
     __rmatmul__ = _operator(products.matmul, reflected=True)
     __eq__ = _operator(comparison.eq)  # type: ignore[assignment]
@@ -321,6 +363,9 @@ class Tensor(TensorMethods):
         if not self.ndim:
             raise TypeError("iteration over a 0-d tensor")
         return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool(comparison.eq(self, element).any())
@@ -357,6 +402,12 @@ class Tensor(TensorMethods):
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
         """Let NumPy read this tensor."""
         return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __array_wrap__(
+        self, array: np.ndarray, context: Any = None, return_scalar: builtins.bool = False
+    ) -> Any:
+        """Have `np.exp(tensor)` and its like give a tensor, unless the result's dtype has no equivalent."""
+        return from_data.as_tensor(np.asarray(array)) if array.dtype.name in dtypes.BY_NAME else array
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return 1, 0  # DLPack's code for the CPU

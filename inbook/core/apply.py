@@ -10,6 +10,7 @@ import numpy as np
 from inbook.backend.library import ffi
 from inbook.core.array import Array, number_array
 from inbook.core.errors import explained, not_a_tensor
+from inbook.core.layout import Layout
 from inbook.core.node import OpNode, Recipe
 from inbook.core.op import Op
 from inbook.core.plan import Plan, build_plan
@@ -160,18 +161,20 @@ def _mark_written(array: Array, origin: Origin) -> None:
     storage.last_write = origin
 
 
+def misfit(result: Layout, target: Layout) -> str | None:
+    """Why a result can't be written in place, if it can't."""
+    if result.shape != target.shape:
+        return f"a result of shape {result.shape} can't be written into shape {target.shape}"
+    if result.dtype.category > target.dtype.category:
+        return f"a {result.dtype.name} result can't be written into {target.dtype.name}"
+    return None
+
+
 def _prepare_write(
     plan: Plan, node: OpNode | None, inputs: Sequence[Any], arrays: list[Any], into: Array, origin: Origin
 ) -> None:
-    result, target = plan.results[0], into.layout
-    if result.shape != target.shape:
-        message = (
-            f"{plan.op.name}: a result of shape {result.shape} can't be written into shape {target.shape}"
-        )
-        raise _with_operands(RuntimeError(message), plan.op, inputs)
-    if result.dtype.category > target.dtype.category:
-        message = f"{plan.op.name}: a {result.dtype.name} result can't be written into {target.dtype.name}"
-        raise _with_operands(RuntimeError(message), plan.op, inputs)
+    if fault := misfit(plan.results[0], into.layout):
+        raise _with_operands(RuntimeError(f"{plan.op.name}: {fault}"), plan.op, inputs)
     # A rule that needs an input's old value gets a copy. The kernel still reads the original.
     for place in node.recipe.kept if node else ():
         if place < len(arrays) and arrays[place] is not _ABSENT and arrays[place].storage is into.storage:

@@ -41,19 +41,38 @@ def check_device(given: str | device | None) -> None:
         raise RuntimeError(f"there is no {given} device: this build of inbook runs on the CPU alone")
 
 
-class memory_format(enum.Enum):
-    """An order for a tensor's elements in memory."""
+def get_default_device() -> device:
+    """Return where new tensors are made."""
+    return CPU
 
-    contiguous_format = enum.auto()
-    channels_last = enum.auto()
-    preserve_format = enum.auto()
 
+def set_default_device(device: str | device | None) -> None:
+    """Choose where new tensors are made. Only the CPU can be chosen."""
+    check_device(device)
+
+
+class _Option(enum.Enum):
     def __repr__(self) -> str:
         return f"torch.{self.name}"
 
     __str__ = __repr__
 
 
+class layout(_Option):
+    """How a tensor is stored. There are no sparse tensors, so each is `strided`."""
+
+    strided = enum.auto()
+
+
+class memory_format(_Option):
+    """An order for a tensor's elements in memory."""
+
+    contiguous_format = enum.auto()
+    channels_last = enum.auto()
+    preserve_format = enum.auto()
+
+
+strided = layout.strided
 contiguous_format = memory_format.contiguous_format
 channels_last = memory_format.channels_last
 preserve_format = memory_format.preserve_format

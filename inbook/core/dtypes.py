@@ -76,6 +76,11 @@ def as_dtype(given: object, default: dtype | None = None) -> dtype:
         return default or _default
     if isinstance(given, type) and given in _PYTHON_TYPES:
         return _PYTHON_TYPES[given]
+    if type(given).__module__ == "torch":
+        raise TypeError(
+            f"dtype must be one of inbook's, got PyTorch's {type(given).__name__}; call inbook.alias_torch() "
+            "before anything imports torch, so that all code uses inbook"
+        )
     raise TypeError(f"dtype must be one of inbook's, such as inbook.float32, got {given!r}")
 
 

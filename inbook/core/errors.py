@@ -51,9 +51,19 @@ def warn(message: str) -> None:
     warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno, registry=registry)
 
 
+def is_pytorchs(value: object) -> bool:
+    """Whether this is a tensor or dtype of the real PyTorch's."""
+    return any(kind.__module__ == "torch" for kind in type(value).__mro__)
+
+
 def not_a_tensor(function: str, name: str, value: object, wanted: str = "a Tensor") -> TypeError:
     mend = ""
-    if isinstance(value, tuple) and hasattr(value, "indices"):
+    if is_pytorchs(value):
+        mend = (
+            ", which is PyTorch's; convert it with inbook.from_dlpack(x.detach()) or through NumPy, or call "
+            "inbook.alias_torch() before anything imports torch, so that all code makes inbook's tensors"
+        )
+    elif isinstance(value, tuple) and hasattr(value, "indices"):
         mend = ", a pair of values and indices; pick .values or .indices"
     elif isinstance(value, tuple | list) and any(isinstance(item, TensorBase) for item in value):
         mend = "; pick one of its tensors, or join them with inbook.stack"

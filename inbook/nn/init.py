@@ -7,12 +7,17 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
-from inbook.core.errors import explained, require_tensor
-from inbook.ops.creation import eye
+from inbook.core.dtypes import working_dtype
+from inbook.core.errors import explained, require_tensor, warn
+from inbook.core.missing import no_such_name
+from inbook.linalg import qr
+from inbook.ops.creation import empty_like, eye
+from inbook.ops.sampling import randperm
 
 if TYPE_CHECKING:
     from inbook.ops.generator import Generator
@@ -20,11 +25,15 @@ if TYPE_CHECKING:
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "sparse_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -39,6 +48,8 @@ _GAINS: dict[str, float] = {
     "relu": math.sqrt(2),
     "selu": 3 / 4,
 }
+# How many standard deviations `trunc_normal_` searches by even draws.
+_FARTHEST_TAIL = 100
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -99,6 +110,85 @@ def normal_(
     require_tensor("normal_", tensor=tensor)
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw from a normal distribution cut off at `a` and `b`, which are values, not standard deviations."""
+    require_tensor("trunc_normal_", tensor=tensor)
+    if not (a <= b and 0 < std < math.inf and math.isfinite(mean)):
+        raise ValueError(
+            f"trunc_normal_ needs a <= b, a finite mean and a positive std, got {a=}, {b=}, {mean=}, {std=}"
+        )
+    peak = (min(max(mean, a), b) - mean) / std  # the likeliest value within the bounds, in deviations
+    if abs(peak) > 2:
+        warn("trunc_normal_: the mean is more than 2 std outside [a, b], so the values crowd at one end")
+    mass = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2
+    if mass <= 0.3 and abs(peak) + (b - a) / std > _FARTHEST_TAIL:
+        # Past this the density is under exp(-20) of the peak's, and even draws would never be accepted.
+        reach = std * (math.sqrt(peak**2 + 40) - abs(peak))
+        a, b = max(a, mean + peak * std - reach), min(b, mean + peak * std + reach)
+    low, high = tensor.new_tensor([a, b]).tolist()
+
+    def attempt() -> tuple[Tensor, Tensor]:
+        """Candidates, and which of them are rejected."""
+        if mass > 0.3:
+            drawn = empty_like(tensor).normal_(mean, std, generator=generator)
+            return drawn, (drawn < low) | (drawn > high)
+        # Few normal draws would land inside, so draw evenly and keep each in proportion to its density.
+        drawn = empty_like(tensor).uniform_(a, b, generator=generator)
+        chance = empty_like(tensor).uniform_(generator=generator)
+        return drawn, chance.log() > (peak**2 - ((drawn - mean) / std).square()) / 2
+
+    values, pending = attempt()
+    while pending.any():
+        candidates, rejected = attempt()
+        values, pending = candidates.where(pending, values), pending & rejected
+    with no_grad():
+        return tensor.copy_(values)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Draw orthogonal rows (or columns, if they are fewer) of length `gain`. Later dimensions count as one."""
+    require_tensor("orthogonal_", tensor=tensor)
+    if tensor.ndim < 2:
+        raise explained(ValueError("orthogonal_ expected two or more dimensions"), tensor=tensor)
+    if not tensor.numel():
+        return tensor
+    drawn = tensor.new_zeros(len(tensor), tensor[0].numel()).normal_(generator=generator)
+    is_wide = drawn.shape[0] < drawn.shape[1]
+    q, r = qr((drawn.T if is_wide else drawn).to(working_dtype(tensor.dtype)))
+    q = q * r.diagonal().sign()  # QR's own choice of signs would favour some matrices
+    with no_grad():
+        return tensor.copy_((q.T if is_wide else q).reshape(tensor.shape) * gain)
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution's weight pass its input through, for as many channels as both sides have."""
+    require_tensor("dirac_", tensor=tensor)
+    if not 3 <= tensor.ndim <= 5 or groups < 1 or len(tensor) % groups:
+        raise explained(
+            ValueError(f"dirac_ expected a convolution's weight, in {groups} groups"), tensor=tensor
+        )
+    centre = tuple(size // 2 for size in tensor.shape[2:])
+    zeros_(tensor).detach()[(..., *centre)] = eye(len(tensor) // groups, tensor.shape[1]).repeat(groups, 1)
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Draw a matrix normally around zero, and then zero the share `sparsity` of each column."""
+    require_tensor("sparse_", tensor=tensor)
+    if tensor.ndim != 2:
+        raise explained(ValueError("sparse_ expected a matrix"), tensor=tensor)
+    for column in normal_(tensor, 0, std, generator).detach().T:
+        column[randperm(len(column), generator=generator)[: math.ceil(sparsity * len(column))]] = 0
+    return tensor
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
@@ -183,3 +273,11 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
 def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:
     bound = math.sqrt(3) * std
     return uniform_(tensor, -bound, bound, generator)
+
+
+def __getattr__(name: str) -> Callable[..., Tensor]:
+    if f"{name}_" not in __all__:
+        raise no_such_name(__name__, name, __all__)
+    warnings.warn(f"nn.init.{name} is outdated: write nn.init.{name}_", FutureWarning, stacklevel=2)
+    function: Callable[..., Tensor] = globals()[f"{name}_"]
+    return function

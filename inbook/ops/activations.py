@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from inbook.core.apply import apply
 from inbook.core.dtypes import as_dtype, dtype, working_dtype
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.layout import Layout, contiguous, in_order
-from inbook.core.op import Call, Kind, Op, Rule
+from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number, wrap_dim
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast
 from inbook.ops.elementwise import Types, elementwise, unary
 from inbook.ops.generator import default_generator
 from inbook.ops.in_place import apply_in_place
+from inbook.ops.precision import require_floating
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -85,20 +87,26 @@ def _plain_gelu_tanh(input: Tensor) -> Tensor:
     return input * (1 + tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input**3))) / 2
 
 
-def _gelu_op(name: str, decomposition: Rule) -> Op:
-    gradient = elementwise(f"{name}_gradient", "incoming input", Types.FLOATING)
+def fused_activation(
+    name: str, plain: Callable[..., Tensor], printed: str | None = None, types: Types = Types.FLOATING
+) -> Op:
+    """An op with a kernel for itself and one for its gradient. `plain(input, *settings)` is its formula."""
+    gradient = elementwise(f"{name}_gradient", "incoming input *settings#", Types.FLOATING)
     op = elementwise(
         name,
-        "input",
-        Types.FLOATING,
-        lambda grad, input: apply(gradient, (grad, input)),
-        printed="GeluBackward0",
+        "input *settings#",
+        types,
+        lambda grad, input, settings: apply(gradient, (grad, input, *settings)),
+        printed=printed,
     )
-    op.decomposition = decomposition
+    op.decomposition = lambda input, settings: plain(input, *settings)
     return op
 
 
-_GELUS = {"none": _gelu_op("gelu", _plain_gelu), "tanh": _gelu_op("gelu_tanh", _plain_gelu_tanh)}
+_GELUS = {
+    "none": fused_activation("gelu", _plain_gelu),
+    "tanh": fused_activation("gelu_tanh", _plain_gelu_tanh, "GeluBackward0"),
+}
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -169,13 +177,75 @@ DROPOUT: Op = Op(
 )
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Zero each element with probability `p`, and scale the rest so that the mean stays the same."""
-    require_tensor("dropout", input=input)
+def _probability(function: str, input: Tensor, p: float) -> float:
+    require_tensor(function, input=input)
     p = real_number("p", p)
     if not 0 <= p <= 1:
-        raise explained(ValueError(f"dropout: the probability must be between 0 and 1, got {p}"))
+        raise explained(ValueError(f"{function}: the probability must be between 0 and 1, got {p}"))
+    return p
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each element with probability `p`, and scale the rest so that the mean stays the same."""
+    p = _probability("dropout", input, p)
     if not training or p == 0:
         return input
     operands = (input, default_generator.draw_key(), p)
     return apply_in_place(DROPOUT, input, operands) if inplace else apply(DROPOUT, operands)
+
+
+def _drop_channels(
+    function: str, input: Tensor, leading: int, p: float, training: bool, inplace: bool
+) -> Tensor:
+    """One draw for each position in the `leading` dimensions."""
+    if not training or p == 0:
+        return input
+    require_floating(function, input)
+    scales = input.new_zeros(input.shape[:leading] + (1,) * (input.ndim - leading))
+    if p < 1:
+        scales.bernoulli_(1 - p).div_(1 - p)
+    return input.mul_(scales) if inplace else input * scales
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of an (N, C, L) or (C, L) input."""
+    p = _probability("dropout1d", input, p)
+    if input.ndim not in (2, 3):
+        raise explained(RuntimeError("dropout1d: expected a 2-D or 3-D input"), input=input)
+    return _drop_channels("dropout1d", input, input.ndim - 1, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of an (N, C, H, W) input. Dimension 1 is the channels at any rank."""
+    p = _probability("dropout2d", input, p)
+    if input.ndim != 4:
+        warn(f"dropout2d is for 4-D inputs, and got a {input.ndim}-D one; use dropout or dropout1d")
+    if input.ndim < 2 and training and 0 < p < 1:
+        raise explained(
+            RuntimeError("dropout2d: expected an input with channels in dimension 1"), input=input
+        )
+    return _drop_channels("dropout2d", input, 2, p, training, inplace)
+
+
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of an (N, C, D, H, W) or (C, D, H, W) input."""
+    p = _probability("dropout3d", input, p)
+    return _drop_channels("dropout3d", input, 2 if input.ndim == 5 else 1, p, training, inplace)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """Draw from the distribution that the logits give, blurred by `tau` so that it has a gradient.
+
+    With `hard` the result is one-hot, and keeps the gradient of the blurred one.
+    """
+    require_floating("gumbel_softmax", logits)
+    if eps != 1e-10:
+        warn("gumbel_softmax: eps has no effect")
+    soft = softmax((logits - logits.new_zeros(logits.shape).exponential_().log()) / tau, dim)
+    if not hard:
+        return soft
+    return (
+        soft.new_zeros(soft.shape).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0) - soft.detach() + soft
+    )

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from inbook.core.array import new_array
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import require_tensor
 from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
-from inbook.ops.in_place import copy_
+from inbook.ops.in_place import check_receives, copy_
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,14 +44,9 @@ def _deliver(function: str, result: Any, out: Any) -> Any:
     require_tensor(function, out=out, result=result)
     if current.state.grad_enabled and (edge_of(result) or edge_of(out)):
         raise RuntimeError(f"{function}: out= doesn't support gradients, but an argument requires grad")
-    if result.dtype.category > out.dtype.category:
-        message = f"{function}: a {result.dtype.name} result can't be written into {out.dtype.name}"
-        raise explained(RuntimeError(message), out=out)
-    if out.shape != result.shape:
-        if out.numel():
-            message = f"{function}: out must be empty or have the result's shape, {tuple(result.shape)}"
-            raise explained(RuntimeError(message), out=out)
+    if not out.numel():
         out._array, out._base = new_array(result._array.layout.like(out.dtype)), None
+    check_receives(function, result, out)
     return copy_(out, result)
 
 

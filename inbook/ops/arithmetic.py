@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained
+from inbook.core.errors import explained, require_tensor
 from inbook.core.op import Op
 from inbook.core.tensor_base import TensorBase
-from inbook.ops.arguments import promote
+from inbook.ops.arguments import integer, promote
 from inbook.ops.comparison import eq, ge, logical_and, where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import zeros_like
@@ -78,8 +78,12 @@ def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     return apply(ADD, (input, _scaled(input, other, alpha)))
 
 
-def add_(self: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    """`add`, in place."""
+def add_(self: Tensor, other: Operand, older: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """`add`, in place. `add_(alpha, other)` is the older way to write it."""
+    if older is not None:
+        if alpha != 1 or not isinstance(other, int | float):
+            raise TypeError("add_() takes a tensor or number, and then alpha=")
+        other, alpha = older, other
     return apply_in_place(ADD, self, (self, _scaled(self, other, alpha)))
 
 
@@ -110,6 +114,16 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`div`, in place."""
     return apply_in_place(_division(rounding_mode), self, (self, other))
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
+    return named(add(input, mul(tensor1, tensor2), alpha=value), "AddcmulBackward0")
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+    return named(add(input, div(tensor1, tensor2), alpha=value), "AddcdivBackward0")
 
 
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
@@ -180,7 +194,7 @@ sign: Unary = unary("sign", "Return -1, 0 or 1 for each element.", Types.ANY, _f
 floor = unary("floor", "Return the elements rounded down.", Types.NUMERIC, _flat)
 ceil = unary("ceil", "Return the elements rounded up.", Types.NUMERIC, _flat)
 trunc = unary("trunc", "Return the elements rounded towards zero.", Types.NUMERIC, _flat)
-round = unary("round", "Return the nearest whole numbers; a half goes to the even one.", Types.NUMERIC, _flat)
+ROUND = elementwise("round", "input", Types.NUMERIC, _flat)
 square: Unary = unary("square", "Return the squares.", Types.COUNTING, lambda grad, input: grad * (input * 2))
 sqrt = unary("sqrt", "Return the square roots.", Types.FLOATING, lambda grad, out: grad / (out * 2))
 rsqrt = unary("rsqrt", "Return 1 / sqrt(input).", Types.FLOATING, lambda grad, out: grad * -0.5 * out**3)
@@ -213,6 +227,25 @@ erf = unary(
     Types.FLOATING,
     lambda grad, input: grad * exp(-square(input)) * (2 / math.sqrt(math.pi)),
 )
+
+
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Return the nearest numbers with so many decimal places; a half goes to the even one."""
+    if not integer("decimals", decimals):
+        return apply(ROUND, (input,))
+    require_tensor("round", input=input)
+    if not input.dtype.is_floating_point or not -308 <= decimals <= 308:
+        message = f"round: expected a floating-point input, and decimals from -308 to 308, got {decimals}"
+        raise explained(RuntimeError(message), input=input)
+    x, scale = cast(input, dtypes.working_dtype(input.dtype)), 10.0 ** max(decimals, -decimals)
+    rounded = round(x * scale) / scale if decimals > 0 else round(x / scale) * scale
+    return named(cast(rounded, input.dtype), "RoundBackward1")
+
+
+def frac(input: Tensor) -> Tensor:
+    """Return the part of each element after the point, with its sign."""
+    return named(sub(input, trunc(input)), "FracBackward0")
+
 
 _QUICK_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
     2: square,

@@ -35,7 +35,7 @@ def _batch_shape(query: Layout, key: Layout, value: Layout, mask: Layout | None)
     if key.shape[-2] != value.shape[-2]:
         raise RuntimeError(f"expected a value for each of {key.shape[-2]} keys, got shape {value.shape}")
     check_same_dtype(query=query, key=key, value=value)
-    check_floating("query", query)
+    check_floating("input", query)
     batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     if mask:
         check_expands(mask.shape, (*batch, query.shape[-2], key.shape[-2]))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import explained, not_a_tensor, require_tensor
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.copying import cast, check_fits, named
 from inbook.ops.elementwise import Operand, Types, binary, elementwise
@@ -30,6 +32,10 @@ bitwise_or = binary("bitwise_or", "Return the bits that are set in either.", Typ
 bitwise_xor = binary("bitwise_xor", "Return the bits that are set in exactly one.", Types.INTEGRAL)
 
 
+bitwise_left_shift = binary("bitwise_left_shift", "Return `input << other`.", Types.INTEGRAL)
+bitwise_right_shift = binary("bitwise_right_shift", "Return `input >> other`.", Types.INTEGRAL)
+
+
 def logical_not(input: Tensor) -> Tensor:
     """Return where the elements are zero."""
     return eq(input, False)
@@ -50,6 +56,16 @@ def isnan(input: Tensor) -> Tensor:
 def isinf(input: Tensor) -> Tensor:
     """Return where the elements are infinite."""
     return logical_or(eq(input, math.inf), eq(input, -math.inf))
+
+
+def isposinf(input: Tensor) -> Tensor:
+    """Return where the elements are positive infinity."""
+    return eq(input, math.inf)
+
+
+def isneginf(input: Tensor) -> Tensor:
+    """Return where the elements are negative infinity."""
+    return eq(input, -math.inf)
 
 
 def isfinite(input: Tensor) -> Tensor:
@@ -99,15 +115,17 @@ def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
     return apply(WHERE, (condition, input, other))
 
 
-def _fill_value(input: Tensor, value: Operand) -> Operand:
+def fill_value(function: str, input: Tensor, value: Operand) -> Operand:
     """The value in the input's own category, so that it promotes nothing."""
-    require_tensor("masked_fill", input=input)
+    require_tensor(function, input=input)
     if isinstance(value, TensorBase):
         if value.ndim:
             raise explained(
-                RuntimeError("masked_fill: the value must be a number or a 0-d tensor"), value=value
+                RuntimeError(f"{function}: the value must be a number or a 0-d tensor"), value=value
             )
         return cast(value, input.dtype)
+    if not isinstance(value, int | float | np.number | np.bool_):
+        raise not_a_tensor(function, "value", value, "a Tensor or a number")
     check_fits(value, input.dtype)
     converted: float = (bool, int, float)[input.dtype.category](value)
     return converted
@@ -115,12 +133,14 @@ def _fill_value(input: Tensor, value: Operand) -> Operand:
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """Return a copy with `value` wherever the mask is true."""
-    return named(where(mask, _fill_value(input, value), input), "MaskedFillBackward0").contiguous()
+    return named(
+        where(mask, fill_value("masked_fill", input, value), input), "MaskedFillBackward0"
+    ).contiguous()
 
 
 def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`masked_fill`, in place."""
-    return apply_in_place(WHERE, self, (mask, _fill_value(self, value), self))
+    return apply_in_place(WHERE, self, (mask, fill_value("masked_fill", self, value), self))
 
 
 def _share_of_winner(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
@@ -175,3 +195,21 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`clamp`, in place."""
     return apply_in_place(CLAMP, self, _clamp_operands(self, min, max))
+
+
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """Return the elements, raised to at least `min`."""
+    return named(clamp(input, min=min), "ClampMinBackward0")
+
+
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """Return the elements, lowered to at most `max`."""
+    return named(clamp(input, max=max), "ClampMaxBackward0")
+
+
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """Return 0 where the input is negative, 1 where it is positive, and `values` where it is zero."""
+    require_tensor("heaviside", input=input, values=values)
+    if input.dtype is not values.dtype:
+        raise explained(RuntimeError("heaviside: the dtypes must match"), input=input, values=values)
+    return where(eq(input, 0), values, gt(input, 0))

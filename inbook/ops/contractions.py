@@ -1,18 +1,20 @@
-"""Products that are put together from `matmul`: `einsum`, `outer` and `addmm`."""
+"""Products that are put together from `matmul`, such as `einsum`."""
 
 from __future__ import annotations
 
 import collections
 import math
+import operator
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from inbook.core.errors import explained, require_tensor, type_name
-from inbook.ops.arguments import check_expands
+from inbook.ops.arguments import check_expands, integer, integers, wrap_dims
 from inbook.ops.copying import named
 from inbook.ops.diagonals import diagonal
-from inbook.ops.matmul import matmul, mm
+from inbook.ops.matmul import bmm, matmul, mm, mv
+from inbook.ops.rearranging import roll
 from inbook.ops.views import permute, reshape, shape_of
 
 if TYPE_CHECKING:
@@ -27,14 +29,73 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input[:, None] * vec2
 
 
+def _plus_product(function: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    check_expands(shape_of(function, input), tuple(product.shape))
+    if input.dtype is not product.dtype:
+        raise explained(RuntimeError(f"{function}: the dtypes must match"), input=input, product=product)
+    added = input.masked_fill(input.new_ones(()).bool(), 0) if beta == 0 else input
+    total = (product if alpha == 1 else product * alpha).add(added, alpha=beta)
+    return named(total, f"{function.title()}Backward0")
+
+
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in the input is ignored."""
-    shape, product = shape_of("addmm", input), mm(mat1, mat2)
-    check_expands(shape, tuple(product.shape))
-    if input.dtype is not product.dtype:
-        raise explained(RuntimeError("addmm: the dtypes must match"), input=input, mat1=mat1)
-    added = input.masked_fill(input.new_ones(()).bool(), 0) if beta == 0 else input
-    return named((product if alpha == 1 else product * alpha).add(added, alpha=beta), "AddmmBackward0")
+    return _plus_product("addmm", input, mm(mat1, mat2), beta, alpha)
+
+
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`addmm`, for a matrix and a vector."""
+    return _plus_product("addmv", input, mv(mat, vec), beta, alpha)
+
+
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`addmm`, for two batches of matrices."""
+    return _plus_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+
+
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
+    """Sum products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
+    require_tensor("tensordot", a=a, b=b)
+    if not isinstance(dims, Sequence):
+        if not 0 <= (count := integer("dims", dims)) <= min(a.ndim, b.ndim):
+            raise explained(RuntimeError(f"tensordot: can't sum over {count} dimensions"), a=a, b=b)
+        dims = range(-count, 0), range(count)
+    ours, theirs = (wrap_dims(integers("dims", each), x.ndim) for x, each in zip((a, b), dims, strict=True))
+    if [a.size(d) for d in ours] != [b.size(d) for d in theirs]:
+        raise explained(
+            RuntimeError(f"tensordot: dimensions {ours} and {theirs} must match in size"), a=a, b=b
+        )
+    left = _Term(a, [*range(a.ndim)])
+    right = _Term(b, [ours[theirs.index(d)] if d in theirs else a.ndim + d for d in range(b.ndim)])
+    return _contracted(left, right, {*left.labels, *right.labels} - set(ours)).tensor
+
+
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Return the dot product of each vector along one tensor's last dimension with each along another's."""
+    require_tensor("inner", input=input, other=other)
+    return tensordot(input, other, ([-1], [-1])) if input.ndim and other.ndim else input * other
+
+
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """Return the Kronecker product: a block for each element of the input, holding it times `other`."""
+    require_tensor("kron", input=input, other=other)
+    ndim = max(input.ndim, other.ndim)
+    blocks, inside = ((1,) * (ndim - x.ndim) + tuple(x.shape) for x in (input, other))
+    spaced = reshape(input, [n for size in blocks for n in (size, 1)])
+    product = spaced * reshape(other, [n for size in inside for n in (1, size)])
+    return reshape(product.contiguous(), list(map(operator.mul, blocks, inside)))
+
+
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """Return the cross products of the vectors along a dimension, by default the first of size 3."""
+    require_tensor("cross", input=input, other=other)
+    if dim is None and 3 in input.shape:
+        dim = input.shape.index(3)
+    if dim is None or input.ndim != other.ndim or (input.size(dim), other.size(dim)) != (3, 3):
+        error = RuntimeError("cross: expected tensors of one rank, with 3 elements along the dimension")
+        raise explained(error, input=input, other=other)
+    product = roll(input, -1, dim) * roll(other, 1, dim) - roll(input, 1, dim) * roll(other, -1, dim)
+    return named(product.contiguous(), "LinalgCrossBackward0")
 
 
 # A letter of an equation, or for a dimension under "...", its place counted from the end of those.

@@ -146,7 +146,13 @@ def _geometry(axes: int, weight: Tensor, stride: Any, padding: Any, dilation: An
     return Geometry(stride, tuple(n // 2 for n in totals), dilation, groups, tuple(n % 2 for n in totals))
 
 
-def _check_weight(function: str, weight: Tensor, ndim: int) -> None:
+def same_padding(kernel: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    """What `padding="same"` adds to each side, as `pad` takes it. An odd one out goes after."""
+    totals = [(size - 1) * gap for size, gap in zip(kernel, dilation, strict=True)]
+    return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
+
+def check_weight(function: str, weight: Tensor, ndim: int) -> None:
     require_tensor(function, weight=weight)
     if weight._array.layout.ndim != ndim:
         raise explained(RuntimeError(f"{function}: expected a {ndim}-D weight"), weight=weight)
@@ -162,7 +168,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """Slide filters (out_channels, channels / groups, h, w) over images (batch, channels, height, width)."""
-    _check_weight("conv2d", weight, 4)
+    check_weight("conv2d", weight, 4)
     geometry = _geometry(2, weight, stride, padding, dilation, groups)
     return apply_to_images("conv2d", 2, CONVOLUTION, (input, weight, bias), geometry)[0]
 
@@ -177,7 +183,7 @@ def conv1d(
     groups: int = 1,
 ) -> Tensor:
     """Slide filters (out_channels, channels / groups, size) along signals (batch, channels, length)."""
-    _check_weight("conv1d", weight, 3)
+    check_weight("conv1d", weight, 3)
     flat = weight.unsqueeze(2)
     geometry = _geometry(1, flat, stride, padding, dilation, groups)
     return named(
@@ -223,6 +229,21 @@ TRANSPOSED = Op(
 )
 
 
+def _transposed(axes: int, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+    function, (stride, padding, output_padding, groups, dilation) = f"conv_transpose{axes}d", settings
+    geometry = _geometry(axes, weight, stride, per_axis("padding", padding, axes), dilation, groups)
+    less = (0,) * (2 - axes) + tuple(-more for more in per_axis("output_padding", output_padding, axes))
+    out = apply_to_images(function, axes, TRANSPOSED, (input, weight), geometry._replace(extra=less))[0]
+    if bias is not None:
+        require_tensor(function, bias=bias)
+        channels = out.shape[-axes - 1]
+        if bias.shape != (channels,) or bias.dtype is not out.dtype:
+            error = RuntimeError(f"{function}: expected a {out.dtype.name} bias of shape ({channels},)")
+            raise explained(error, bias=bias)
+        out = out + bias.reshape(channels, *(1,) * axes)
+    return named(out, CONVOLUTION.printed)
+
+
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -234,16 +255,20 @@ def conv_transpose2d(
     dilation: int | Sequence[int] = 1,
 ) -> Tensor:
     """Run a convolution's data flow backwards, with filters (channels, out_channels / groups, h, w)."""
-    _check_weight("conv_transpose2d", weight, 4)
-    geometry = _geometry(2, weight, stride, per_axis("padding", padding, 2), dilation, groups)
-    geometry = geometry._replace(extra=tuple(-more for more in per_axis("output_padding", output_padding, 2)))
-    out = apply_to_images("conv_transpose2d", 2, TRANSPOSED, (input, weight), geometry)[0]
-    if bias is None:
-        return out
-    require_tensor("conv_transpose2d", bias=bias)
-    if bias.shape != out.shape[-3:-2] or bias.dtype is not out.dtype:
-        error = RuntimeError(
-            f"conv_transpose2d: expected a {out.dtype.name} bias of shape ({out.shape[-3]},)"
-        )
-        raise explained(error, bias=bias)
-    return named(out + bias.reshape(-1, 1, 1), CONVOLUTION.printed)
+    check_weight("conv_transpose2d", weight, 4)
+    return _transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor:
+    """Run a convolution's data flow backwards, with filters (channels, out_channels / groups, size)."""
+    check_weight("conv_transpose1d", weight, 3)
+    return _transposed(1, input, weight.unsqueeze(2), bias, stride, padding, output_padding, groups, dilation)

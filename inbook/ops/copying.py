@@ -11,7 +11,7 @@ from inbook.core.apply import apply
 from inbook.core.array import Array, Storage
 from inbook.core.devices import check_device, device, memory_format
 from inbook.core.dtypes import dtype
-from inbook.core.errors import explained, require_tensor, type_name
+from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Layout, channels_last, contiguous, copy_walks
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase, made_here
@@ -137,6 +137,8 @@ def to(
             dtype = target._array.layout.dtype
         elif isinstance(target, str | int | devices.device):
             check_device(f"cuda:{target}" if isinstance(target, int) else target)
+        elif is_pytorchs(target):
+            raise not_a_tensor("to", "the target", target, "a Tensor, dtype or device")
         elif target is not None:
             dtype = dtypes.as_dtype(target)
     check_device(device)

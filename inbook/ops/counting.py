@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
@@ -14,7 +14,9 @@ from inbook.ops.comparison import ne
 from inbook.ops.copying import cast
 from inbook.ops.creation import linspace, ones, zeros
 from inbook.ops.indexing import index_add_
+from inbook.ops.norms import widened
 from inbook.ops.reductions import Dims, sum
+from inbook.ops.results import named_result
 from inbook.ops.sorting import searchsorted
 
 if TYPE_CHECKING:
@@ -58,15 +60,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 
 def _flat_values(function: str, input: Tensor, bins: int) -> Tensor:
-    require_tensor(function, input=input)
-    if not input.dtype.is_floating_point:
-        message = (
-            f"{function}: expected a floating-point input, got {input.dtype.name}; convert it with .float()"
-        )
-        raise explained(RuntimeError(message), input=input)
+    values = widened(function, input)
     if bins <= 0:
         raise RuntimeError(f"{function}: expected at least one bin, got {bins}")
-    return input.detach().reshape(-1)
+    return values.detach().reshape(-1)
 
 
 def _span(function: str, values: Tensor, given: Sequence[float] | None, margin: float) -> tuple[float, float]:
@@ -84,17 +81,9 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """Return the counts in equal bins from `min` to `max`; if those are equal, over the data's range."""
     values = _flat_values("histc", input, integer("bins", bins))
     low, high = _span("histc", values, None if min == max else (min, max), margin=1)
-    values = cast(values[(values >= low) & (values <= high)], dtypes.working_dtype(values.dtype))
+    values = values[(values >= low) & (values <= high)]
     places = ((values - low) * bins / (values.new_full((), high) - low)).long()
     return cast(_tally(places.clamp(0, bins - 1), bins), input.dtype)
-
-
-class Histogram(NamedTuple):
-    hist: Tensor
-    bin_edges: Tensor
-
-    def __repr__(self) -> str:
-        return f"torch.return_types.histogram(\nhist={self.hist!r},\nbin_edges={self.bin_edges!r})"
 
 
 def histogram(
@@ -104,7 +93,7 @@ def histogram(
     range: Sequence[float] | None = None,
     weight: Tensor | None = None,
     density: bool = False,
-) -> Histogram:
+) -> Any:
     """Return (hist, bin_edges). `bins` is a count or a tensor of edges; the last bin includes its end."""
     count = bins.numel() - 1 if is_a_tensor(bins) else integer("bins", bins)
     values = _flat_values("histogram", input, count)
@@ -124,4 +113,4 @@ def histogram(
     totals = _tally(places, count, None if weight is None else weight.reshape(-1)[inside])
     if density:
         totals = totals.double() / totals.sum() / (edges[1:] - edges[:-1])
-    return Histogram(cast(totals, input.dtype), edges)
+    return named_result("histogram", hist=cast(totals, input.dtype), bin_edges=edges)

@@ -32,12 +32,16 @@ class Options(TypedDict, total=False):
     dtype: dtype | None
     device: Device
     requires_grad: bool
+    layout: devices.layout | None  # there is only one
+    pin_memory: bool  # which changes nothing without a GPU
 
 
 def chosen_dtype(function: str, options: Options, default: dtype | None = None) -> dtype:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
     check_device(options.get("device"))
+    if options.get("layout") not in (None, devices.strided):
+        raise TypeError(f"{function}: the only layout is inbook.strided, got {options['layout']!r}")
     return as_dtype(options.get("dtype"), default)
 
 
@@ -147,6 +151,13 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
     layout = contiguous(chosen_dtype("arange", options, dtypes.int64 if whole else None), (count,))
     return finished(apply(ARANGE, (start, step), (layout,)), "arange", options)
+
+
+def inclusive_range(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+    """Like `arange`, but including `end`, and floating-point by default. PyTorch has deprecated it."""
+    start, end, step = (real_number("range's bound", bound) for bound in (start, end, step))
+    count = math.floor((end - start) / step) + 1 if step else 0
+    return arange(start, start + (count - 0.5) * step, step, **options)
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:

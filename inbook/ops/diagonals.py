@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import functools
+from typing import TYPE_CHECKING, Unpack
 
+from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.errors import explained
 from inbook.core.layout import Layout, strided
@@ -11,8 +13,9 @@ from inbook.core.op import Kind, Op, Patch, View
 from inbook.ops.arguments import integer, wrap_dims
 from inbook.ops.comparison import masked_fill
 from inbook.ops.copying import clone, named
-from inbook.ops.creation import arange
+from inbook.ops.creation import Options, arange, chosen_dtype, finished, ones, zeros
 from inbook.ops.in_place import copy_
+from inbook.ops.joining import atleast_2d
 from inbook.ops.views import movedim, shape_of
 
 if TYPE_CHECKING:
@@ -95,3 +98,31 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Return matrices with zeros below a diagonal. Positive diagonals are above the main one."""
     columns, edge = _places("triu", input, diagonal)
     return named(masked_fill(input, columns < edge, 0), "TriuBackward0")
+
+
+def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """Return the rows, and under them the columns, of the elements that `tril` keeps."""
+    return _kept_places("tril_indices", tril(ones(row, col, dtype=dtypes.bool), offset), options)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """Return the rows, and under them the columns, of the elements that `triu` keeps."""
+    return _kept_places("triu_indices", triu(ones(row, col, dtype=dtypes.bool), offset), options)
+
+
+def _kept_places(function: str, kept: Tensor, options: Options) -> Tensor:
+    places = kept.nonzero().T.contiguous().to(chosen_dtype(function, options, dtypes.int64))
+    return finished(places, function, options)
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Return a matrix of zeros with the given matrices along its diagonal. A vector is a row."""
+    blocks = atleast_2d(tensors)
+    if any(block.ndim > 2 for block in blocks):
+        raise RuntimeError("block_diag: expected tensors of at most 2 dimensions")
+    dtype = functools.reduce(dtypes.promote_types, (block.dtype for block in blocks))
+    matrix = zeros([sum(block.shape[d] for block in blocks) for d in (0, 1)], dtype=dtype)
+    row = column = 0
+    for block in blocks:
+        matrix[row : (row := row + block.shape[0]), column : (column := column + block.shape[1])] = block
+    return matrix

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
-from inbook.core.apply import apply, history_entries
+from inbook.core.apply import apply, history_entries, misfit
 from inbook.core.array import Array
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, contiguous, strided
@@ -32,7 +32,7 @@ def apply_in_place(op: Op, target: Tensor, inputs: Sequence[Any], attributes: tu
     """Run an op, with its result written over `target`."""
     require_tensor(op.name, input=target)
     if current.state.grad_enabled:
-        _refuse_leaf(op, target)
+        refuse_leaf(op.name, target)
         if not op.is_differentiable and edge_of(target) is not None:
             # Assignment records that the old values no longer count.
             return copy_(target, apply(op, inputs, attributes))
@@ -49,12 +49,18 @@ def apply_in_place(op: Op, target: Tensor, inputs: Sequence[Any], attributes: tu
     return target
 
 
-def _refuse_leaf(op: Op, target: Tensor) -> None:
+def refuse_leaf(function: str, target: Tensor) -> None:
     edge = edge_of(target if target._base is None else target._base)
     if edge is not None and isinstance(edge[0], Leaf):
         what = "a leaf Variable" if target._base is None else "a view of a leaf Variable"
-        message = f"{op.name}: {what} that requires grad is being used in an in-place operation"
+        message = f"{function}: {what} that requires grad is being used in an in-place operation"
         raise explained(RuntimeError(f"{message}; to update a weight, do it under no_grad()"), input=target)
+
+
+def check_receives(function: str, result: Tensor, target: Tensor) -> None:
+    """Refuse a finished result that `copy_` would have to stretch or truncate."""
+    if fault := misfit(result._array.layout, target._array.layout):
+        raise explained(RuntimeError(f"{function}: {fault}"), target=target)
 
 
 def _apart_from(op: Op, target: Tensor, operand: Any) -> Any:
@@ -79,7 +85,7 @@ def _apart_from(op: Op, target: Tensor, operand: Any) -> Any:
 
 
 def _take_history(target: Tensor, edge: Edge) -> None:
-    _move_edge(target, edge)
+    move_edge(target, edge)
     base = target._base
     if base is None or not _lies_within(target._array, base._array):
         target._base = None
@@ -89,11 +95,11 @@ def _take_history(target: Tensor, edge: Edge) -> None:
     entries, tracked = history_entries((base, target))
     node = OpNode(plan, Recipe(plan, tracked), entries, tracked)
     node.start(target._origin, current.state.scope)
-    _move_edge(base, (node, 0))
+    move_edge(base, (node, 0))
     target._base_edge = base._edge
 
 
-def _move_edge(tensor: Tensor, edge: Edge) -> None:
+def move_edge(tensor: Tensor, edge: Edge) -> None:
     if tensor._edge is not None:
         old, output = tensor._edge
         if old.retained and output in old.retained:
@@ -123,7 +129,7 @@ def follow_base(view: Tensor) -> None:
     finally:
         state.grad_enabled = was_enabled
     assert fresh._edge is not None
-    _move_edge(view, fresh._edge)
+    move_edge(view, fresh._edge)
     view._base_edge = base._edge
 
 

@@ -13,6 +13,7 @@ from inbook.core.layout import Layout, Shape, contiguous, copy_walks, merged_wal
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_expands, check_same_dtype, integer, wrap_dim
+from inbook.ops.comparison import fill_value
 from inbook.ops.copying import cast, filled, named
 from inbook.ops.in_place import apply_in_place
 from inbook.ops.views import dim_of
@@ -176,7 +177,7 @@ def _scatter_operands(
     if (src is None) == (value is None):
         raise TypeError("scatter() takes either src or value")
     if not isinstance(src, TensorBase):
-        return input, input.new_full((), value if src is None else src), index
+        return input, input.new_full((), fill_value("scatter", input, value if src is None else src)), index  # type: ignore[arg-type]
     if src.ndim != index.ndim or any(map(int.__lt__, src.shape, index.shape)):
         raise explained(
             RuntimeError("scatter: src must be at least as large as the index"), src=src, index=index
@@ -215,7 +216,7 @@ def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return apply_in_place(SCATTER, self, _scatter_operands(self, index, src), (integer("dim", dim), True))
 
 
-def _one_dimension(function: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Shape]:
+def one_dimension(function: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Shape]:
     require_tensor(function, index=index)
     dims = (dim_of(function, input, dim),)
     if index.ndim > 1 or input.ndim == 0:
@@ -226,17 +227,23 @@ def _one_dimension(function: str, input: Tensor, dim: int, index: Tensor) -> tup
 
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Return the slices at the given positions along a dimension."""
-    index, dims = _one_dimension("index_select", input, dim, index)
+    index, dims = one_dimension("index_select", input, dim, index)
     return named(apply(INDEX, (input, index), (dims, False)), "IndexSelectBackward0")
+
+
+def slices_of(function: str, input: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[Tensor, Shape]:
+    """`one_dimension`, for a source that must have a slice for each index."""
+    require_tensor(function, source=source)
+    index, dims = one_dimension(function, input, dim, index)
+    wanted = tuple(len(index) if d in dims else size for d, size in enumerate(input.shape))
+    if source.shape != wanted:
+        raise explained(RuntimeError(f"{function}: expected a source of shape {wanted}"), source=source)
+    return index, dims
 
 
 def index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """`index_add`, in place."""
-    require_tensor("index_add", source=source)
-    index, dims = _one_dimension("index_add", self, dim, index)
-    wanted = tuple(len(index) if d in dims else size for d, size in enumerate(self.shape))
-    if source.shape != wanted:
-        raise explained(RuntimeError(f"index_add: expected a source of shape {wanted}"), source=source)
+    index, dims = slices_of("index_add", self, dim, index, source)
     return apply_in_place(
         INDEX_PUT,
         self,

@@ -13,8 +13,9 @@ from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import log_softmax
 from inbook.ops.arguments import broadcast_shapes, check_floating, check_same_dtype, integer, real_number
 from inbook.ops.comparison import where
-from inbook.ops.copying import named
+from inbook.ops.copying import cast, named
 from inbook.ops.elementwise import Types, elementwise
+from inbook.ops.precision import widened
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -33,6 +34,23 @@ def chosen_reduction(reduction: str, size_average: bool | None, reduce: bool | N
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def finished_loss(
+    losses: Tensor, weight: Tensor | None, reduction: str, like: Tensor, printed: str | None = None
+) -> Tensor:
+    """Weigh and reduce the losses of single elements, and give the result the dtype of `like`."""
+    total = cast(reduced(losses if weight is None else losses * weight, reduction), like.dtype)
+    return named(total, printed) if printed else total
+
+
+def _weighted(function: str, losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    """Reduce losses with a weight each. Their mean divides by the sum of the weights."""
+    require_tensor(function, weight=weight)
+    if weight.shape != losses.shape:
+        raise explained(ValueError(f"{function}: expected a weight of the input's shape"), weight=weight)
+    weighted = losses * weight
+    return weighted.sum() / weight.sum() if reduction == "mean" else reduced(weighted, reduction)
 
 
 def difference(function: str, input: Tensor, target: Tensor) -> Tensor:
@@ -77,9 +95,12 @@ def mse_loss(
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Return the mean of the squared differences."""
     reduction = chosen_reduction(reduction, size_average, reduce)
+    if weight is not None:
+        return _weighted("mse_loss", mse_loss(input, target, reduction="none"), weight, reduction)
     require_tensor("mse_loss", input=input, target=target)
     ours, theirs = input._array.layout, target._array.layout
     if reduction != "none" and ours.shape == theirs.shape and ours.dtype is theirs.dtype and ours.numel:
@@ -97,11 +118,48 @@ def l1_loss(
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Return the mean of the absolute differences."""
-    return reduced(
-        difference("l1_loss", input, target).abs(), chosen_reduction(reduction, size_average, reduce)
-    )
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    errors = difference("l1_loss", input, target).abs()
+    return reduced(errors, reduction) if weight is None else _weighted("l1_loss", errors, weight, reduction)
+
+
+def _huber(function: str, input: Tensor, target: Tensor, delta: float) -> Tensor:
+    errors = difference(function, widened(function, input), target)
+    near = errors.clamp(-delta, delta)
+    return near * (errors - near / 2)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """Return `l1_loss`, with its corner rounded into a parabola for differences below `beta`."""
+    reduction, beta = chosen_reduction(reduction, size_average, reduce), real_number("beta", beta)
+    if beta < 0:
+        raise explained(RuntimeError(f"smooth_l1_loss: beta can't be negative, got {beta}"))
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    losses = _huber("smooth_l1_loss", input, target, beta) / beta
+    return finished_loss(losses, None, reduction, input, "SmoothL1LossBackward0")
+
+
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    """Return half the squared difference up to `delta`, and beyond it a line of slope `delta`."""
+    if not real_number("delta", delta) > 0:
+        raise explained(RuntimeError(f"huber_loss: delta must be positive, got {delta}"))
+    losses = _huber("huber_loss", input, target, float(delta))
+    if weight is not None:
+        losses = _weighted("huber_loss", losses, weight, "none")
+    return finished_loss(losses, None, chosen_reduction(reduction, None, None), input, "HuberLossBackward0")
 
 
 def _check_classes(input: Layout, target: Layout, weight: Layout | None) -> None:

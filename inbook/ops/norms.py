@@ -28,7 +28,9 @@ _POINTS_WITHOUT_PRODUCT = {
 }
 
 
-def _widened(function: str, input: Tensor) -> Tensor:
+def widened(function: str, input: Tensor) -> Tensor:
+    """A floating-point input, in the dtype to compute in."""
+    require_tensor(function, input=input)
     if not input.dtype.is_floating_point:
         message = (
             f"{function}: expected a floating-point input, got {input.dtype.name}; convert it with .float()"
@@ -71,8 +73,14 @@ def norm(
         raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}; linalg.norm has the matrix norms")
     order = 2 if p is None or isinstance(p, str) else real_number("p", p)
     input = cast(input, as_dtype(dtype, input.dtype))
-    result = cast(_norm(_widened("norm", input), order, dim, keepdim), input.dtype)
+    result = cast(_norm(widened("norm", input), order, dim, keepdim), input.dtype)
     return named(result, "LinalgVectorNormBackward0")
+
+
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """Return the p-norm of the difference."""
+    require_tensor("dist", input=input, other=other)
+    return named(norm(input - other, p), "DistBackward0")
 
 
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
@@ -107,7 +115,7 @@ def cdist(
         raise explained(error, x1=x1, x2=x2)
     if not real_number("p", p) >= 0:
         raise RuntimeError(f"cdist: p can't be negative, got {p}")
-    a, b = _widened("cdist", x1), _widened("cdist", x2)
+    a, b = widened("cdist", x1), widened("cdist", x2)
     if p == 2 and max(a.shape[-2], b.shape[-2]) > _POINTS_WITHOUT_PRODUCT[compute_mode]:
         distances = _distances_by_product(a, b)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, per_axis
-from inbook.ops.copying import cast
+from inbook.ops.copying import cast, named
 from inbook.ops.images import apply_to_images, check_settings, kernel_image
 
 if TYPE_CHECKING:
@@ -136,6 +137,26 @@ AVG_POOL_GRADIENT = Op(
 )
 
 
+# Repeating each pixel over a block is the reverse of summing each block.
+REPEAT_PIXELS = Op(
+    "upsample_nearest2d",
+    Kind.MOVEMENT,
+    "input",
+    "shape windows",
+    infer=AVG_POOL_GRADIENT.infer,
+    gradients=AVG_POOL_GRADIENT.gradients,
+)
+
+
+def repeat_pixels(images: Tensor, factors: Shape) -> Tensor:
+    """Enlarge floating-point images by a whole factor along each axis."""
+    batch, channels, height, width = images.shape
+    shape = (batch, channels, height * factors[0], width * factors[1])
+    windows = Windows(factors, factors, divisor=1)
+    _output_shape(shape, windows)  # the pooling that this reverses must be within the kernel's limits
+    return apply(REPEAT_PIXELS, (images,), (shape, windows))
+
+
 def _windows(axes: int, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Windows:
     ones, zeros = (1,) * (2 - axes), (0,) * (2 - axes)
     return Windows(
@@ -231,3 +252,62 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Return the means of windows chosen to give an image of a certain size. None keeps a size."""
     return _avg_pool("adaptive_avg_pool2d", input, 2, adaptive_windows(input, output_size, 2))
+
+
+def adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any:
+    """Return the maxima of windows chosen to give a signal of a certain length."""
+    return max_pool("adaptive_max_pool1d", input, 1, adaptive_windows(input, output_size, 1), return_indices)
+
+
+def adaptive_max_pool2d(
+    input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
+) -> Any:
+    """Return the maxima of windows chosen to give an image of a certain size. None keeps a size."""
+    return max_pool("adaptive_max_pool2d", input, 2, adaptive_windows(input, output_size, 2), return_indices)
+
+
+def _max_unpool(
+    input: Tensor, indices: Tensor, axes: int, windows: Windows, size: Sequence[int] | None
+) -> Tensor:
+    function = f"max_unpool{axes}d"
+    require_tensor(function, input=input, indices=indices)
+    if input.ndim - axes not in (1, 2) or indices.shape != input.shape:
+        error = RuntimeError(
+            f"{function}: expected a {axes + 1}-D or {axes + 2}-D input, and indices of its shape"
+        )
+        raise explained(error, input=input, indices=indices)
+    last = range(-axes, 0)
+    usual = [
+        (input.shape[d] - 1) * windows.stride[d] + windows.kernel[d] - 2 * windows.padding[d] for d in last
+    ]
+    size = usual if size is None else size
+    if len(size) not in (axes, axes + 2) or any(abs(size[d] - usual[d]) >= windows.stride[d] for d in last):
+        message = f"{function}: output_size must be within a stride of {tuple(usual)}, got {tuple(size)}"
+        raise explained(ValueError(message), input=input)
+    out = input.new_zeros(*input.shape[:-axes], math.prod(size[-axes:]))
+    out.scatter_(-1, indices.flatten(-axes), input.flatten(-axes))
+    return named(out.unflatten(-1, size[-axes:]), "MaxUnpool2DBackward0")
+
+
+def max_unpool1d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put the maxima that `max_pool1d` found back where they were, with zeros elsewhere."""
+    return _max_unpool(input, indices, 1, _windows(1, kernel_size, stride, padding, 1, False), output_size)
+
+
+def max_unpool2d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put the maxima that `max_pool2d` found back where they were, with zeros elsewhere."""
+    return _max_unpool(input, indices, 2, _windows(2, kernel_size, stride, padding, 1, False), output_size)

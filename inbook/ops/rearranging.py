@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +10,20 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
-from inbook.core.layout import Layout, strided
+from inbook.core.layout import Layout, Size, strided
 from inbook.core.op import Kind, Op, View
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import broadcast_shapes, integer, integers, spread, wrap_dim, wrap_dims
 from inbook.ops.copying import clone, named
 from inbook.ops.creation import arange
 from inbook.ops.indexing import index_add_, index_select
-from inbook.ops.joining import cat
+from inbook.ops.joining import cat, stack
 from inbook.ops.views import dim_of, expand, flatten, movedim, narrow, repeat, reshape, shape_of, unsqueeze
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
+
+MOST_PIECES = 1 << 24
 
 
 def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
@@ -29,7 +32,29 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     for dim in wrap_dims(spread("dims", order if dims is None else (dims, *order)), len(shape)):
         if shape:
             flipped = index_select(flipped, dim, arange(shape[dim] - 1, -1, -1))
-    return named(clone(input) if flipped is input else flipped, "FlipBackward0")
+    return named(
+        clone(input, memory_format=contiguous_format) if flipped is input else flipped, "FlipBackward0"
+    )
+
+
+def fliplr(input: Tensor) -> Tensor:
+    """Return a copy with the columns in reverse order."""
+    return flip(input, 1)
+
+
+def flipud(input: Tensor) -> Tensor:
+    """Return a copy with the rows in reverse order."""
+    return flip(input, 0)
+
+
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Return a copy turned by `k` right angles, from the first of two dimensions towards the second."""
+    plane = wrap_dims(integers("dims", dims), len(shape_of("rot90", input)))
+    if len(plane) != 2:
+        raise RuntimeError(f"rot90: expected two dimensions, got {dims}")
+    turns = integer("k", k) % 4
+    flipped = flip(input, ((), plane[1], plane, plane[0])[turns])
+    return named(flipped.transpose(*plane) if turns % 2 else flipped, "Rot90Backward0")
 
 
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
@@ -122,6 +147,38 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return tuple(
         expand(reshape(axis, [size if d == dim else 1 for d, size in enumerate(shape)]), shape)
         for axis, dim in zip(axes, dims, strict=True)
+    )
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Return views of the tensors, all stretched to one shape."""
+    shape = common_shape(*(shape_of("broadcast_tensors", tensor) for tensor in tensors))
+    return tuple(expand(tensor, shape) for tensor in tensors)
+
+
+def common_shape(*shapes: int | Sequence[int]) -> Size:
+    """Return the shape that tensors of these shapes would broadcast to."""
+    return Size(broadcast_shapes((), *(integers("shape", shape) for shape in shapes)))
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Return a row for each way of choosing one element from each 1-D tensor."""
+    columns = [reshape(grid, -1) for grid in meshgrid(*tensors)]
+    return columns[0] if len(columns) == 1 else stack(columns, 1)
+
+
+def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Return views of so many nearly equal pieces, or of the pieces between the positions listed."""
+    dim = dim_of("tensor_split", input, dim)
+    if isinstance(indices_or_sections, list | tuple) or getattr(indices_or_sections, "ndim", 0):
+        cuts = integers("indices", indices_or_sections)
+    elif 0 < (count := integer("sections", indices_or_sections)) <= MOST_PIECES:
+        each, longer = divmod(input.size(dim), count)
+        cuts = tuple(piece * each + min(piece, longer) for piece in range(1, count))
+    else:
+        raise RuntimeError(f"tensor_split: expected from 1 to {MOST_PIECES:,} sections, got {count}")
+    return tuple(
+        input[(slice(None),) * dim + (slice(*ends),)] for ends in itertools.pairwise((0, *cuts, None))
     )
 
 

@@ -6,19 +6,20 @@ import builtins
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.dtypes import as_dtype, dtype
-from inbook.core.errors import require_tensor
+from inbook.core.errors import is_pytorchs, not_a_tensor, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous, walk
 from inbook.core.op import Call, Kind, Op, Rule
-from inbook.core.tensor_base import TensorBase
+from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import check_floating, integer, integers, wrap_dims
 from inbook.ops.comparison import eq, isnan, maximum, minimum, where
 from inbook.ops.copying import cast, named
 from inbook.ops.indexing import gather
+from inbook.ops.results import named_result
 from inbook.ops.views import expand, reshape, unsqueeze
 
 if TYPE_CHECKING:
@@ -196,41 +197,34 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _reduce(ARGMIN, input, None if dim is None else integer("dim", dim), keepdim)
 
 
-class ValuesAndIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
-
-
-@functools.cache
-def values_and_indices(function: str) -> type[ValuesAndIndices]:
-    """The named pair that a function such as `max` returns, printed as PyTorch prints it."""
-
-    def show(pair: ValuesAndIndices) -> str:
-        return f"torch.return_types.{function}(\nvalues={pair.values!r},\nindices={pair.indices!r})"
-
-    members = {"__repr__": show, "__reduce__": lambda pair: (ValuesAndIndices, tuple(pair)), "__slots__": ()}
-    return type(function, (ValuesAndIndices,), members)
-
-
-def _picked(function: str, input: Tensor, indices: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+def _picked(function: str, input: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Any:
     values = gather(input, dim, indices if keepdim or not input.ndim else unsqueeze(indices, dim))
     values = values if keepdim else reshape(values, indices.shape)
-    return values_and_indices(function)(named(values, f"{function.title()}Backward0"), indices)
+    return named_result(function, values=named(values, f"{function.title()}Backward0"), indices=indices)
 
 
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def _rival(function: str, dim: Any, other: Tensor | None) -> Tensor | None:
+    """The second tensor of `max(a, b)`, if that is the form of the call."""
+    if other is not None and dim is not None:
+        raise TypeError(f"{function}() takes a dimension or another tensor, not both")
+    if is_pytorchs(dim):
+        raise not_a_tensor(function, "other", dim)
+    return dim if is_a_tensor(dim) else other
+
+
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """Return the largest element; along a dimension, (values, indices); with a tensor, `maximum`."""
-    if isinstance(dim, TensorBase):
-        return maximum(input, dim)
+    if (rival := _rival("max", dim, other)) is not None:
+        return maximum(input, rival)
     if dim is None:
         return named(amax(input, keepdim=keepdim), "MaxBackward1")
     return _picked("max", input, argmax(input, dim, keepdim), dim, keepdim)
 
 
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """Return the smallest element; along a dimension, (values, indices); with a tensor, `minimum`."""
-    if isinstance(dim, TensorBase):
-        return minimum(input, dim)
+    if (rival := _rival("min", dim, other)) is not None:
+        return minimum(input, rival)
     if dim is None:
         return named(amin(input, keepdim=keepdim), "MinBackward1")
     return _picked("min", input, argmin(input, dim, keepdim), dim, keepdim)

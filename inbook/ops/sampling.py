@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from inbook.core import dtypes
 from inbook.core.devices import memory_format, preserve_format
-from inbook.core.errors import require_tensor, type_name
+from inbook.core.errors import is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Layout, contiguous
 from inbook.core.op import Call
 from inbook.core.tensor_base import TensorBase, is_a_tensor
@@ -16,6 +16,7 @@ from inbook.ops.copying import cast, named
 from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_like, sized_layout
 from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
 from inbook.ops.in_place import copy_
+from inbook.ops.limits import SIGNIFICANT_BITS
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -74,27 +75,34 @@ def randn(
 
 
 def rand_like(
-    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: memory_format = preserve_format,
+    **options: Unpack[Options],
 ) -> Tensor:
     """`rand`, with the shape and dtype of another tensor."""
     layout = layout_like("rand_like", input, memory_format, options)
-    return finished(default_generator.draw(UNIFORM, (0.0, 1.0), layout), "rand_like", options)
+    return finished(chosen(generator).draw(UNIFORM, (0.0, 1.0), layout), "rand_like", options)
 
 
 def randn_like(
-    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: memory_format = preserve_format,
+    **options: Unpack[Options],
 ) -> Tensor:
     """`randn`, with the shape and dtype of another tensor."""
     layout = layout_like("randn_like", input, memory_format, options)
-    return finished(_normal(default_generator, (0.0, 1.0), layout), "randn_like", options)
-
-
-_EXACT_BITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
+    return finished(_normal(chosen(generator), (0.0, 1.0), layout), "randn_like", options)
 
 
 def _integer_bounds(dtype: dtypes.dtype, low: Any, high: Any) -> tuple[int, int]:
     """The lowest and highest integer to draw. With no `high`, the highest that the dtype holds exactly."""
-    least, most = (0, 2 ** _EXACT_BITS[dtype]) if dtype.is_floating_point else dtypes.integer_range(dtype)
+    least, most = (
+        (0, 2 ** SIGNIFICANT_BITS[dtype]) if dtype.is_floating_point else dtypes.integer_range(dtype)
+    )
     lowest, highest = integer("low", low), most if high is None else integer("high", high) - 1
     if lowest > highest:
         raise RuntimeError(f"low must be less than high, got {low} and {high}")
@@ -121,6 +129,21 @@ def randint(
     layout = contiguous(chosen_dtype("randint", options, dtypes.int64), integers("size", size))
     drawn = chosen(generator).draw(RANDOM_INTEGERS, _integer_bounds(layout.dtype, low, high), layout)
     return finished(drawn, "randint", options)
+
+
+def randint_like(
+    input: Tensor,
+    low: Any = 0,
+    high: Any = None,
+    *,
+    generator: Generator | None = None,
+    memory_format: memory_format = preserve_format,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint`, with the shape and dtype of another tensor."""
+    layout = layout_like("randint_like", input, memory_format, options)
+    bounds = _integer_bounds(layout.dtype, *((0, low) if high is None else (low, high)))
+    return finished(chosen(generator).draw(RANDOM_INTEGERS, bounds, layout), "randint_like", options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
@@ -156,16 +179,18 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Generat
 
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
+    if is_pytorchs(p):
+        raise not_a_tensor("bernoulli_", "p", p)
     if not (((p >= 0) & (p <= 1)).all() if isinstance(p, TensorBase) else 0 <= p <= 1):
         raise RuntimeError("bernoulli: probabilities must be between 0 and 1")
     precision = dtypes.working_dtype(p.dtype) if isinstance(p, TensorBase) else dtypes.float64
     return copy_(self, chosen(generator).draw(UNIFORM, (0.0, 1.0), self._array.layout.like(precision)) < p)
 
 
-def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
-    """Return ones and zeros, with the input's elements as the probabilities of a one."""
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Return ones and zeros. The probability of a one is `p`, or else the input's element."""
     require_tensor("bernoulli", input=input)
-    return bernoulli_(input.new_zeros(input.shape), input, generator=generator)
+    return bernoulli_(input.new_zeros(input.shape), input if p is None else p, generator=generator)
 
 
 def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:

@@ -1,9 +1,9 @@
-"""Running sums and products."""
+"""Running sums, products and extremes."""
 
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
@@ -12,11 +12,14 @@ from inbook.core.errors import require_tensor
 from inbook.core.layout import Layout, Walk, contiguous, walk
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import integer, wrap_dim
-from inbook.ops.comparison import eq
-from inbook.ops.copying import cast
+from inbook.ops.comparison import eq, isnan, where
+from inbook.ops.copying import cast, named
+from inbook.ops.creation import arange
+from inbook.ops.indexing import gather
 from inbook.ops.joining import cat
 from inbook.ops.rearranging import flip
-from inbook.ops.views import narrow
+from inbook.ops.results import named_result
+from inbook.ops.views import dim_of, narrow, reshape
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -72,6 +75,10 @@ CUMPROD = Op(
     infer=functools.partial(_infer, "cumprod"),
     gradients=[_cumprod_gradient],
 )
+CUMMAX, CUMMIN = (
+    Op(name, Kind.REDUCTION, "input", "dim accumulator", infer=functools.partial(_infer, name))
+    for name in ("cummax", "cummin")
+)
 
 
 def _scan(op: Op, input: Tensor, dim: int, wanted: dtype | None) -> Tensor:
@@ -89,3 +96,29 @@ def cumsum(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
 def cumprod(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Return the running products along a dimension. Integers and booleans give int64."""
     return _scan(CUMPROD, input, dim, dtype)
+
+
+def positions_along(input: Tensor, dim: int) -> Tensor:
+    """Each element's place along a dimension counted from the front, shaped to broadcast against it."""
+    return reshape(
+        arange(input.shape[dim] if input.ndim else 1),
+        [size if d == dim else 1 for d, size in enumerate(input.shape)],
+    )
+
+
+def _records(op: Op, input: Tensor, dim: int) -> Any:
+    dim = dim_of(op.name, input, dim)
+    is_record = eq(input, apply(op, (input,), (dim, dtypes.working_dtype(input.dtype)))) | isnan(input)
+    indices = apply(CUMMAX, (where(is_record, positions_along(input, dim), 0),), (dim, dtypes.int64))
+    values = named(gather(input, dim, indices), op.printed)
+    return named_result(op.name, values=values, indices=indices)
+
+
+def cummax(input: Tensor, dim: int) -> Any:
+    """Return (values, indices) of the largest element so far along a dimension; of equals, the latest."""
+    return _records(CUMMAX, input, dim)
+
+
+def cummin(input: Tensor, dim: int) -> Any:
+    """Return (values, indices) of the smallest element so far along a dimension; of equals, the latest."""
+    return _records(CUMMIN, input, dim)

@@ -10,7 +10,7 @@ import numpy as np
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, not_a_tensor, require_tensor, type_name
+from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Shape
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.comparison import masked_fill_
@@ -45,6 +45,8 @@ def _normalised(entry: Any) -> Any:
         layout = entry._array.layout
         if layout.ndim or layout.dtype.is_floating_point or layout.dtype in _MASK_DTYPES:
             return entry
+    if is_pytorchs(entry):
+        raise not_a_tensor("tensor[...]", "an index", entry)
     if hasattr(entry, "__index__"):
         return operator.index(entry)
     raise IndexError(

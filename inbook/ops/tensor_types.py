@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inbook.core import dtypes
+from inbook.core.devices import check_device
 from inbook.core.dtypes import dtype
-from inbook.core.layout import Size
+from inbook.core.errors import require_tensor
+from inbook.core.layout import NUMBERS, Size
 from inbook.core.tensor_base import is_a_tensor
-from inbook.ops.creation import empty
+from inbook.ops.arguments import promote
+from inbook.ops.creation import Device, empty
 from inbook.ops.from_data import tensor
 
 if TYPE_CHECKING:
@@ -44,7 +47,8 @@ def dtype_of(given: Any) -> dtype:
     raise ValueError(f"expected the name of a tensor type, such as 'torch.FloatTensor', got {given!r}")
 
 
-def sized_or_holding(arguments: tuple[Any, ...], of: dtype) -> Tensor:
+def sized_or_holding(arguments: tuple[Any, ...], of: dtype, device: Device) -> Tensor:
+    check_device(device)
     if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
         return tensor(arguments[0], dtype=of)
     return empty(*arguments or (0,), dtype=of)
@@ -55,8 +59,8 @@ class TensorType(type):
 
     dtype: dtype
 
-    def __call__(cls, *data_or_sizes: Any) -> Tensor:
-        return sized_or_holding(data_or_sizes, cls.dtype)
+    def __call__(cls, *data_or_sizes: Any, device: Device = None) -> Tensor:
+        return sized_or_holding(data_or_sizes, cls.dtype, device)
 
     def __instancecheck__(cls, value: object) -> bool:
         return is_a_tensor(value) and value.dtype is cls.dtype
@@ -74,3 +78,26 @@ IntTensor = _tensor_type(dtypes.int32)
 LongTensor = _tensor_type(dtypes.int64)
 FloatTensor = _tensor_type(dtypes.float32)
 DoubleTensor = _tensor_type(dtypes.float64)
+ShortTensor = _tensor_type(dtypes.int16)
+CharTensor = _tensor_type(dtypes.int8)
+HalfTensor = _tensor_type(dtypes.float16)
+BFloat16Tensor = _tensor_type(dtypes.bfloat16)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Return whether the dtype is a floating-point one."""
+    require_tensor("is_floating_point", input=input)
+    return input.dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    """Return False: there are no complex dtypes."""
+    require_tensor("is_complex", input=input)
+    return False
+
+
+def result_type(tensor1: Tensor | float, tensor2: Tensor | float) -> dtype:
+    """Return the dtype that arithmetic on two tensors or numbers gives."""
+    operands = {"tensor1": tensor1, "tensor2": tensor2}
+    require_tensor("result_type", **{name: x for name, x in operands.items() if type(x) not in NUMBERS})
+    return promote([x._array.layout if is_a_tensor(x) else NUMBERS[type(x)] for x in operands.values()])

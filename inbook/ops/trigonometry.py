@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
-from inbook.ops.arithmetic import rsqrt, square
+from inbook.ops.arithmetic import mul, rsqrt, square
 from inbook.ops.comparison import eq, where
-from inbook.ops.elementwise import Types, Unary, binary, unary
+from inbook.ops.copying import named
+from inbook.ops.elementwise import Binary, Types, Unary, binary, unary
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -58,3 +60,20 @@ atan2 = binary(
     lambda grad, input, other: _over_squared_radius(grad * other, input, other),
     lambda grad, input, other: _over_squared_radius(-grad * input, input, other),
 )
+hypot: Binary = binary(
+    "hypot",
+    "Return `sqrt(input**2 + other**2)`, without overflow.",
+    _REAL,
+    lambda grad, input, out: grad * (input / out),
+    lambda grad, other, out: grad * (other / out),
+)
+
+
+def deg2rad(input: Tensor) -> Tensor:
+    """Return angles given in degrees, in radians."""
+    return named(mul(input, math.pi / 180), "Deg2RadBackward0")
+
+
+def rad2deg(input: Tensor) -> Tensor:
+    """Return angles given in radians, in degrees."""
+    return named(mul(input, 180 / math.pi), "Rad2DegBackward0")

@@ -84,9 +84,9 @@ VIEW = Op(
 )
 
 
-def view(self: Tensor, *shape: Any) -> Tensor:
+def view(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
     """Return the same memory under another shape. One size may be -1, to be worked out."""
-    return apply(VIEW, (self,), (spread("shape", shape),))
+    return apply(VIEW, (self,), (spread("shape", shape if size is None else (size, *shape)),))
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
@@ -110,6 +110,11 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if first == last and shape:
         return input
     return reshape(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+def ravel(input: Tensor) -> Tensor:
+    """Return the elements as one contiguous row."""
+    return reshape(input, -1).contiguous()
 
 
 def _size_along(function: str, input: Tensor, dim: Any) -> tuple[int, int]:
@@ -218,9 +223,9 @@ def _infer_expand(input: Layout, sizes: Shape) -> View:
 EXPAND = Op("expand", Kind.VIEW, "input", "sizes", infer=_infer_expand, gradients=[lambda grad: grad])
 
 
-def expand(self: Tensor, *sizes: Any) -> Tensor:
+def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Return a view with dimensions of size 1 stretched, using no more memory. -1 keeps a size."""
-    return apply(EXPAND, (self,), (spread("sizes", sizes),))
+    return apply(EXPAND, (self,), (spread("sizes", sizes if size is None else (size, *sizes)),))
 
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
@@ -228,9 +233,9 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expand(input, size)
 
 
-def repeat(self: Tensor, *repeats: Any) -> Tensor:
+def repeat(self: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """Return a copy with the tensor repeated along each dimension."""
-    counts = spread("repeats", repeats)
+    counts = spread("repeats", times if repeats is None else (repeats, *times))
     if len(counts) < self.ndim or min(counts, default=0) < 0:
         raise explained(
             RuntimeError(f"repeat: expected a count for each dimension, got {counts}"), input=self
@@ -286,6 +291,11 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
         error = RuntimeError(f"narrow: {length} positions from {start} don't fit in dimension {dim}")
         raise explained(error, input=input)
     return _cut_along(input, dim, first, (length, 1))
+
+
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """Return a view of one position along a dimension, without that dimension."""
+    return input[(slice(None),) * dim_of("select", input, dim) + (integer("index", index),)]
 
 
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:

@@ -1,6 +1,7 @@
 // Elementwise ops with broadcasting, at any rank.
 // Operands: up to four inputs, then out. Attribute: the dtype that they promote to.
 #include "shared/arithmetic.h"
+#include "shared/special.h"
 #include "stream.h"
 
 enum { MAX_INPUTS = 4 };

@@ -21,6 +21,7 @@ class Input(NamedTuple):
     draw: Callable  # (generator, shape, dtype) -> array
     dtype: str | None = None  # None follows the dtype under test
     has_gradient: bool = True
+    may_repeat: bool = True
 
 
 def _anything(generator, shape, dtype):
@@ -33,8 +34,21 @@ def anything(*shape):
     return Input(shape, _anything)
 
 
+def between(low, high, *shape):
+    return Input(shape, lambda generator, shape, dtype: generator.uniform(low, high, size=shape))
+
+
 def positive(*shape):
-    return Input(shape, lambda generator, shape, dtype: generator.uniform(1, 4, size=shape))
+    return between(1, 4, *shape)
+
+
+def distinct(*shape):
+    """No ties, for results that PyTorch leaves open when there are some."""
+
+    def draw(generator, shape, dtype):
+        return generator.permutation(np.prod(shape)).reshape(shape)
+
+    return Input(shape, draw, may_repeat=False)
 
 
 def nonzero(*shape):
@@ -46,8 +60,8 @@ def nonzero(*shape):
 
 
 def constant(input):
-    """An input that takes no gradient."""
-    return input._replace(has_gradient=False)
+    """An input that takes no gradient. It may be written to, as running statistics are."""
+    return input._replace(has_gradient=False, may_repeat=False)
 
 
 def index(shape, size, lowest=0):
@@ -97,8 +111,7 @@ def whole_table():
 
 def both_inputs(row, dtype, layout="contiguous"):
     drawn = row.draw(dtype)
-    # A constant may be written to, as running statistics are, so its elements must be distinct.
-    arrangers = [LAYOUTS[layout if x.has_gradient or layout != "expanded" else "sliced"] for x in row.inputs]
+    arrangers = [LAYOUTS[layout if x.may_repeat or layout != "expanded" else "sliced"] for x in row.inputs]
     pairs = list(zip(arrangers, drawn, strict=True))
     return [arrange(to_inbook(x)) for arrange, x in pairs], [arrange(x) for arrange, x in pairs]
 

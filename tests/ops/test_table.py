@@ -39,7 +39,8 @@ def check_refusal(row, dtype, refusal):
         got = row.run(inbook, ours)
     except kind:
         return
-    widened = [x if spec.dtype else x.double() for x, spec in zip(theirs, row.inputs, strict=True)]
+    wide = torch.float64 if is_for_floats(row) else torch.int64
+    widened = [x if spec.dtype else x.to(wide) for x, spec in zip(theirs, row.inputs, strict=True)]
     for mine, other in zip(got, row.run(torch, widened), strict=True):
         assert_same(mine, other.to(getattr(torch, mine.dtype.name)))
 
@@ -54,10 +55,12 @@ def test_dtypes(row):
             return
         if dtype not in FLOATS and any(0 in x.shape for x in ours) and dtype != "int64":
             return  # PyTorch skips its own dtype checks on empty tensors
+        if dtype == "bool" and any(x.has_gradient and not x.may_repeat for x in row.inputs):
+            return  # two values can't be distinct for long
         try:
             wanted = row.run(torch, theirs)
         except REFUSALS as refusal:
-            assert dtype != "float64" or "bitwise" in str(refusal), f"the row is wrong: {refusal}"
+            assert dtype != "float64" or not is_for_floats(row), f"the row is wrong: {refusal}"
             check_refusal(row, dtype, refusal)
         else:
             assert_all_same(row.run(inbook, ours), wanted)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
-from inbook.nn.parameter import Parameter
+from inbook.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from inbook.nn.modules.module import Module
@@ -60,6 +60,10 @@ def load_state(model: Module, state: Mapping[str, Any], strict: bool, assign: bo
     replacements: dict[int, Tensor] = {}  # by the old tensor, so that tied weights stay tied
     with no_grad():
         for key, (module, name, tensor) in matched.items():
+            if is_lazy(state[key]):  # and so is the model's
+                continue
+            if is_lazy(tensor):
+                tensor.materialize(state[key].shape)
             if assign:
                 setattr(
                     module, name, replacements.setdefault(id(tensor), _standing_in_for(tensor, state[key]))
@@ -78,7 +82,10 @@ def _slots(model: Module) -> Iterator[tuple[str, _Slot]]:
 def _misfits(key: str, tensor: Tensor, value: object, assign: bool) -> Iterator[str]:
     if not isinstance(value, Tensor):
         yield f"{key} must be an inbook Tensor, got {_describe(value)}"
-    elif value.shape != tensor.shape:
+    elif is_lazy(value):
+        if not is_lazy(tensor):
+            yield f"{key} was saved before its lazy layer was called, so it has no values"
+    elif not is_lazy(tensor) and value.shape != tensor.shape:
         yield f"size mismatch for {key}: the state_dict has {_describe(value)}, the model {_describe(tensor)}"
     elif assign and tensor.requires_grad and not value.is_floating_point():
         yield f"{key} requires gradients, so it can't be assigned a tensor of {value.dtype}"
@@ -98,6 +105,8 @@ def _listing(kind: str, entries: dict[str, Any]) -> str:
 
 
 def _describe(value: object) -> str:
+    if is_lazy(value):
+        return "no shape yet"
     if isinstance(value, Tensor):
         return f"shape {list(value.shape)}"
     return f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")

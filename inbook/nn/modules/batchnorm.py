@@ -9,16 +9,24 @@ from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
 from inbook.nn import functional as F
 from inbook.nn import init
+from inbook.nn.modules.lazy import LazyLayer
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device, describe_settings
 from inbook.nn.parameter import Parameter
 from inbook.ops.creation import ones, zeros
 
-__all__ = ["BatchNorm1d", "BatchNorm2d"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+]
 
 
-class _BatchNorm(Module):
-    """Batch norm for inputs with any of the layouts in `_layouts`, which is keyed by rank."""
+class _NormBase(Module):
+    """The state of batch and instance norm, for inputs with any of `_layouts`, which is keyed by rank."""
 
     _layouts: ClassVar[dict[int, str]]
     _optional_state = ("num_batches_tracked",)  # many published weights are older than this counter
@@ -67,12 +75,22 @@ class _BatchNorm(Module):
         self.reset_running_stats()
         init._fill((self.weight, 1), (self.bias, 0))
 
-    def forward(self, input: Tensor) -> Tensor:
-        require_tensor("batch_norm", input=input)
+    def _check_input_dim(self, input: Tensor) -> None:
+        require_tensor(type(self).__name__, input=input)
         if input.ndim not in self._layouts:
             expected = " or ".join(f"{rank}-D input {layout}" for rank, layout in self._layouts.items())
             raise explained(ValueError(f"expected {expected}, got shape {tuple(input.shape)}"), input=input)
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {describe_settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
         if not self.training:
             batches = None
@@ -86,12 +104,6 @@ class _BatchNorm(Module):
         if batches is not None:  # only now, so that a refused batch isn't counted
             batches.add_(1)
         return output
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, {describe_settings(self, 'eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):
@@ -109,3 +121,51 @@ class BatchNorm2d(_BatchNorm):
     """
 
     _layouts: ClassVar = {4: "(N, C, H, W)"}
+
+
+class BatchNorm3d(_BatchNorm):
+    """Standardises each channel of an (N, C, D, H, W) input. It works as `BatchNorm2d` does."""
+
+    _layouts: ClassVar = {5: "(N, C, D, H, W)"}
+
+
+class _LazyBatchNorm(LazyLayer, _BatchNorm):
+    _size_name = "num_features"
+
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def _size_from(self, input: Tensor) -> int:
+        self._check_input_dim(input)
+        return input.shape[1]
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,))
+
+
+class LazyBatchNorm1d(_LazyBatchNorm):
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become, _layouts = BatchNorm1d, BatchNorm1d._layouts
+
+
+class LazyBatchNorm2d(_LazyBatchNorm):
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become, _layouts = BatchNorm2d, BatchNorm2d._layouts
+
+
+class LazyBatchNorm3d(_LazyBatchNorm):
+    """A `BatchNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become, _layouts = BatchNorm3d, BatchNorm3d._layouts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from itertools import groupby, islice
 from typing import Any, Self, SupportsIndex, TypeAlias, overload
 
@@ -13,7 +13,7 @@ from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import describe_block
 from inbook.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 _NamedModules: TypeAlias = "Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Module]]"
 
@@ -233,9 +233,7 @@ class ParameterList(Module):
             self.extend(values)
 
     def _store(self, position: int, value: Any) -> None:
-        if isinstance(value, Tensor) and not isinstance(value, Parameter):
-            value = Parameter(value)
-        setattr(self, str(position), value)
+        setattr(self, str(position), _as_parameter(value))
 
     def __len__(self) -> int:
         return self._size
@@ -273,7 +271,84 @@ class ParameterList(Module):
         return "\n".join(f"  ({position}): {_summary(value)}" for position, value in enumerate(self))
 
 
-def _summary(value: object) -> str:
+class ParameterDict(Module):
+    """A dict of parameters that the model holding it can see. A plain tensor becomes a Parameter.
+
+    As in PyTorch, the entries of a plain `dict` are added in the order of their sorted keys.
+    """
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        if parameters is not None:
+            self.update(parameters)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _as_parameter(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def keys(self) -> KeysView[str]:
+        """Return the names."""
+        return self._keys.keys()
+
+    def values(self) -> Iterator[Any]:
+        """Yield the parameters."""
+        return (self[key] for key in self)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """Yield the (name, parameter) pairs."""
+        return ((key, self[key]) for key in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Return the parameter named `key`, or `default` if there is none."""
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str) -> Any:
+        """Remove and return the parameter named `key`."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def clear(self) -> None:
+        """Remove every parameter."""
+        for key in list(self):
+            del self[key]
+
+    def update(self, parameters: Any) -> None:
+        """Add or replace parameters, from a mapping or from (name, parameter) pairs."""
+        entries = dict(parameters)
+        is_sorted = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)
+        for key in sorted(entries) if is_sorted else entries:
+            self[key] = entries[key]
+
+    def extra_repr(self) -> str:
+        """List each item's type and shape."""
+        return "\n".join(f"  ({key}): {_summary(value, Tensor.type)}" for key, value in self.items())
+
+
+def _as_parameter(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, Parameter) else value
+
+
+def _summary(value: object, kind: Callable[[Tensor], object] = operator.attrgetter("dtype")) -> str:
     if not isinstance(value, Tensor):
         return f"Object of type: {type(value).__name__}"
-    return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"
+    return f"Parameter containing: [{kind(value)} of size {'x'.join(map(str, value.shape))}]"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from inbook._tensor import Tensor
@@ -10,18 +10,32 @@ from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
 from inbook.nn import functional as F
 from inbook.nn import init
+from inbook.nn.modules.lazy import LazyLayer
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device, Sizes, describe_changes, describe_settings, per_dimension
 from inbook.nn.parameter import Parameter
+from inbook.ops.convolution import same_padding
 from inbook.ops.creation import empty
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+]
 
 
 class _ConvNd(Module):
     """The settings and weights of a convolution over `_rank` spatial dimensions."""
 
     _rank: ClassVar[int]
+    _convolve: Callable[..., Tensor]
     transposed: ClassVar[bool] = False
     bias: Parameter | None
 
@@ -70,9 +84,21 @@ class _ConvNd(Module):
         if self.padding == "same" and any(step != 1 for step in self.stride):
             raise ValueError(f"padding='same' needs a stride of 1, got {self.stride}")
         if self.padding_mode not in ("zeros", "reflect", "replicate", "circular"):
-            raise ValueError(f"unknown padding_mode {self.padding_mode!r}: use 'zeros'")
-        if self.padding_mode != "zeros":
-            raise NotImplementedError(f"padding_mode={self.padding_mode!r} is not supported: use 'zeros'")
+            modes = "'zeros', 'reflect', 'replicate' or 'circular'"
+            raise ValueError(f"padding_mode must be {modes}, got {self.padding_mode!r}")
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            if isinstance(padding, str):
+                sides = same_padding(self.kernel_size, self.dilation)
+            else:
+                sides = [amount for amount in reversed(padding) for _ in range(2)]
+            input, padding = F.pad(input, sides, self.padding_mode), "valid"
+        return self._convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
 
     def reset_parameters(self) -> None:
         """Draw the weight and bias afresh."""
@@ -94,10 +120,7 @@ class Conv1d(_ConvNd):
     The settings are those of `Conv2d`, with one dimension in place of two.
     """
 
-    _rank = 1
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.conv1d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+    _rank, _convolve = 1, staticmethod(F.conv1d)
 
 
 class Conv2d(_ConvNd):
@@ -105,24 +128,19 @@ class Conv2d(_ConvNd):
 
     `H' = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1`, and `padding="same"`
     keeps the size. With `groups`, each filter sees only its own share of the input channels.
-    The batch dimension may be left out.
+    `padding_mode` is "zeros" or a mode of `F.pad`. The batch dimension may be left out.
     """
 
-    _rank = 2
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+    _rank, _convolve = 2, staticmethod(F.conv2d)
 
 
-class ConvTranspose2d(_ConvNd):
-    """Enlarges an image, by running the data flow of a `Conv2d` with the same settings backwards.
+class Conv3d(_ConvNd):
+    """Slides learned filters through an (N, in_channels, D, H, W) volume. The settings are `Conv2d`'s."""
 
-    `H' = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1`.
-    A stride shrinks several sizes to the same one, and `output_padding`, or `output_size` in the
-    call, says which of them to grow back to.
-    """
+    _rank, _convolve = 3, staticmethod(F.conv3d)
 
-    _rank = 2
+
+class _ConvTransposeNd(_ConvNd):
     transposed = True
     padding: tuple[int, ...]
 
@@ -149,17 +167,19 @@ class ConvTranspose2d(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else self._padding_to_reach(input, output_size)
-        return F.conv_transpose2d(
+        return self._convolve(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
     def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        require_tensor("conv_transpose2d", input=input)
-        if input.ndim < 3 or len(output_size) not in (2, input.ndim):
-            message = f"expected an image, and its new height and width or whole shape, got {output_size}"
+        require_tensor(type(self).__name__, input=input)
+        if input.ndim <= self._rank or len(output_size) not in (self._rank, input.ndim):
+            message = (
+                f"expected an output_size of the new spatial sizes, or the whole shape, got {output_size}"
+            )
             raise explained(ValueError(message), input=input)
         extra = []
-        for d in (-2, -1):
+        for d in range(-self._rank, 0):
             reach = self.dilation[d] * (self.kernel_size[d] - 1) + 1
             least = (input.shape[d] - 1) * self.stride[d] - 2 * self.padding[d] + reach
             if not least <= output_size[d] < least + self.stride[d]:
@@ -167,3 +187,106 @@ class ConvTranspose2d(_ConvNd):
                 raise explained(ValueError(f"{message}, got {output_size[d]}"), input=input)
             extra.append(output_size[d] - least)
         return tuple(extra)
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """Lengthens an (N, in_channels, L) sequence. The settings are `ConvTranspose2d`'s."""
+
+    _rank, _convolve = 1, staticmethod(F.conv_transpose1d)
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """Enlarges an image, by running the data flow of a `Conv2d` with the same settings backwards.
+
+    `H' = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1`.
+    A stride shrinks several sizes to the same one, and `output_padding`, or `output_size` in the
+    call, says which of them to grow back to.
+    """
+
+    _rank, _convolve = 2, staticmethod(F.conv_transpose2d)
+
+
+class _LazyChannels(LazyLayer, _ConvNd):
+    _size_name = "in_channels"
+
+    def _size_from(self, input: Tensor) -> int:
+        if input.ndim - self._rank not in (1, 2):
+            raise explained(
+                RuntimeError(f"expected a {self._rank + 2}-D or {self._rank + 1}-D input"), input=input
+            )
+        channels = input.shape[-self._rank - 1]
+        if not channels or channels % self.groups:
+            raise explained(
+                ValueError(f"can't split {channels} channels into {self.groups} groups"), input=input
+            )
+        return channels
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"weight": self._weight_shape(), "bias": (self.out_channels,)}
+
+
+class _LazyConvNd(_LazyChannels):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation
+        super().__init__(out_channels, *window, groups, bias, padding_mode, device, dtype)
+
+
+class _LazyConvTransposeNd(_LazyChannels):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding
+        super().__init__(out_channels, *window, groups, bias, dilation, padding_mode, device, dtype)
+
+
+class LazyConv1d(_LazyConvNd, Conv1d):
+    """A `Conv1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConvNd, Conv2d):
+    """A `Conv2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConvNd, Conv3d):
+    """A `Conv3d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvTransposeNd, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvTransposeNd, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose2d

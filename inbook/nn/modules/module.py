@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
@@ -17,7 +19,7 @@ from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
 from inbook.nn.modules._loading import IncompatibleKeys, load_state
 from inbook.nn.modules._members import Members
 from inbook.nn.modules.utils import Device, describe_block
-from inbook.nn.parameter import Parameter
+from inbook.nn.parameter import Buffer, Parameter, is_lazy
 from inbook.ops.creation import empty
 
 __all__ = ["Module"]
@@ -128,6 +130,12 @@ class Module:
         """
         return add_hook(self._backward_hooks, Hook(hook), prepend)
 
+    def register_backward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """The older name of `register_full_backward_hook`."""
+        message = "register_backward_hook is outdated, and acts as register_full_backward_hook"
+        warnings.warn(message, FutureWarning, stacklevel=2)
+        return self.register_full_backward_hook(hook)
+
     # Registering members
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -146,7 +154,9 @@ class Module:
         """Add a child under `name`, as assigning it to that attribute would."""
         self._register(self._modules, name, module, Module)
 
-    def _register(self, members: dict[str, Any], name: str, value: object, kind: type) -> None:
+    register_module = add_module
+
+    def _register(self, members: dict[str, Any], name: str, value: object, kind: builtins.type) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a {kind.__name__}'s name must be a string, got {type(name).__name__}")
         if not name or "." in name:
@@ -156,7 +166,7 @@ class Module:
         self._require_kind(name, value, kind)
         members[name] = value
 
-    def _require_kind(self, name: str, value: object, kind: type) -> None:
+    def _require_kind(self, name: str, value: object, kind: builtins.type) -> None:
         if value is None or isinstance(value, kind):
             return
         got = type(value).__name__
@@ -183,6 +193,9 @@ class Module:
             self._require_kind(name, value, Module)
             self._vacate(name, self._modules)
             self._modules[name] = value
+        elif isinstance(value, Buffer) and name not in attributes.get("_buffers", ()):
+            self._vacate(name, self._buffers)
+            self.register_buffer(name, value, vars(value)["persistent"])
         elif name in attributes.get("_buffers", ()):
             self._register(self._buffers, name, value, Tensor)
         else:
@@ -289,6 +302,34 @@ class Module:
             module = child
         return module
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted path. With `strict` it must replace one that is there."""
+        path, _, name = target.rpartition(".")
+        if not name or not isinstance(module, Module):
+            raise ValueError(f"expected a path and a module, got {target!r} and {type(module).__name__}")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            self.get_submodule(target)
+        setattr(parent, name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """Return the parameter at a dotted path, such as `"encoder.2.weight"`."""
+        parameter: Parameter = self._member_at(target, "_parameters")
+        return parameter
+
+    def get_buffer(self, target: str) -> Tensor:
+        """Return the buffer at a dotted path, such as `"norm.running_mean"`."""
+        buffer: Tensor = self._member_at(target, "_buffers")
+        return buffer
+
+    def _member_at(self, target: str, registry: str) -> Any:
+        path, _, name = target.rpartition(".")
+        members = getattr(self.get_submodule(path), registry)
+        if members.get(name) is None:
+            present = [each for each, member in members.items() if member is not None]
+            raise AttributeError(f"{target!r} is not among its module's {registry[1:]}, which are {present}")
+        return members[name]
+
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module below this one, children first, and then on this one."""
         for child in self.children():
@@ -337,7 +378,7 @@ class Module:
         if destination is None:
             destination = OrderedDict()
         for name, tensor in self._own_state():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
@@ -364,9 +405,12 @@ class Module:
         """Return the settings that `repr` shows between the brackets."""
         return ""
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def __repr__(self) -> str:
         children = [f"({name}): {child!r}" for name, child in self._modules.items()]
-        return describe_block(type(self).__name__, self.extra_repr(), children)
+        return describe_block(self._get_name(), self.extra_repr(), children)
 
     # Converting
 
@@ -383,7 +427,7 @@ class Module:
 
         def convert(tensor: Tensor) -> Tensor:
             tensor = tensor.to(*args, **kwargs) if tensor.is_floating_point() else tensor.to(sample.device)
-            if memory_format is not None and tensor.ndim == 4:
+            if memory_format is not None and not is_lazy(tensor) and tensor.ndim == 4:
                 return tensor.to(memory_format=memory_format)
             return tensor
 
@@ -428,6 +472,10 @@ class Module:
     def bfloat16(self) -> Self:
         """Cast the floating-point tensors to bfloat16."""
         return self.to(dtypes.bfloat16)
+
+    def type(self, dst_type: Any) -> Self:
+        """Cast the floating-point tensors to a dtype, or to a tensor type such as `FloatTensor`."""
+        return self.to(empty(0).type(dst_type).dtype)
 
 
 def _join(path: str, name: str) -> str:

@@ -11,7 +11,7 @@ from inbook.nn.modules.utils import Device, Sizes, describe_settings, per_dimens
 from inbook.nn.parameter import Parameter
 from inbook.ops.creation import ones, zeros
 
-__all__ = ["LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Norm(Module):
@@ -82,3 +82,50 @@ class RMSNorm(_Norm):
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {describe_settings(self, 'eps', 'elementwise_affine')}"
+
+
+class GroupNorm(_Norm):
+    """Standardises each group of channels of an (N, C, ...) input, then scales and shifts each channel."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"num_groups must divide num_channels, got {num_groups} and {num_channels}")
+        super().__init__(num_channels, affine, bias, device, dtype)
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.eps = eps
+        self.affine = affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        settings = describe_settings(self, "eps", "affine")
+        return f"{self.num_groups}, {self.num_channels}, {settings}, bias={self.bias is not None}"
+
+
+class LocalResponseNorm(Module):
+    """AlexNet's normalisation: each channel is damped by the activity of `size` channels around it."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {describe_settings(self, 'alpha', 'beta', 'k')}"

@@ -1,8 +1,8 @@
-"""The layer that looks up a vector for each index."""
+"""The layers that look up a vector for each index."""
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
@@ -14,15 +14,18 @@ from inbook.nn.modules.utils import Device, describe_changes
 from inbook.nn.parameter import Parameter
 from inbook.ops.creation import empty
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
-class Embedding(Module):
-    """A table of learned vectors: indices of any shape to (..., embedding_dim).
+def _size_of(embeddings: Tensor) -> tuple[int, ...]:
+    require_tensor("from_pretrained", embeddings=embeddings)
+    if embeddings.ndim != 2:
+        raise AssertionError(f"expected a matrix of embeddings, got shape {tuple(embeddings.shape)}")
+    return embeddings.shape
 
-    The row at `padding_idx` starts as zeros and gets no gradient. With `max_norm`, a row that is
-    looked up is first shrunk to at most that norm.
-    """
+
+class _Table(Module):
+    """A learned vector for each index."""
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class Embedding(Module):
     ) -> None:
         super().__init__()
         if scale_grad_by_freq or sparse:
-            raise NotImplementedError("Embedding: scale_grad_by_freq and sparse are not supported")
+            raise NotImplementedError("scale_grad_by_freq and sparse are not supported")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise AssertionError(f"padding_idx must name one of the {num_embeddings} rows, got {padding_idx}")
         self.num_embeddings = num_embeddings
@@ -58,6 +61,20 @@ class Embedding(Module):
         if _weight is None:
             self.reset_parameters()
 
+    def reset_parameters(self) -> None:
+        """Draw the table afresh."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx] = 0
+
+
+class Embedding(_Table):
+    """A table of learned vectors: indices of any shape to (..., embedding_dim).
+
+    The row at `padding_idx` starts as zeros and gets no gradient. With `max_norm`, a row that is
+    looked up is first shrunk to at most that norm.
+    """
+
     @classmethod
     def from_pretrained(
         cls,
@@ -70,18 +87,9 @@ class Embedding(Module):
         sparse: bool = False,
     ) -> Self:
         """Make a layer whose table shares the memory of `embeddings`. With `freeze` it isn't trained."""
-        require_tensor("from_pretrained", embeddings=embeddings)
-        if embeddings.ndim != 2:
-            raise AssertionError(f"expected a matrix of embeddings, got shape {tuple(embeddings.shape)}")
-        rows, columns = embeddings.shape
+        rows, columns = _size_of(embeddings)
         settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         return cls(rows, columns, *settings, _weight=embeddings, _freeze=freeze)
-
-    def reset_parameters(self) -> None:
-        """Draw the table afresh."""
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.detach()[self.padding_idx] = 0
 
     def forward(self, input: Tensor) -> Tensor:
         require_tensor("embedding", input=input)
@@ -90,3 +98,57 @@ class Embedding(Module):
     def extra_repr(self) -> str:
         changes = describe_changes(self, padding_idx=None, max_norm=None, norm_type=2)
         return f"{self.num_embeddings}, {self.embedding_dim}{changes}"
+
+
+class EmbeddingBag(_Table):
+    """An `Embedding` that returns the "mean", "sum" or "max" of each bag of indices.
+
+    The bags are the rows of a 2-D input, or the runs of a 1-D one that start at `offsets`.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Device | None = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__(num_embeddings, embedding_dim, *settings, _weight, False, device, dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *settings: Any, **named: Any) -> Self:
+        """Make a layer whose table shares the memory of `embeddings`. The settings start at `max_norm`."""
+        rows, columns = _size_of(embeddings)
+        return cls(rows, columns, *settings, **{**named, "_weight": embeddings}).requires_grad_(not freeze)
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return F.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            self.max_norm,
+            self.norm_type,
+            mode=self.mode,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=self.padding_idx,
+        )
+
+    def extra_repr(self) -> str:
+        sizes = (
+            f"{self.num_embeddings}, {self.embedding_dim}{describe_changes(self, max_norm=None, norm_type=2)}"
+        )
+        return f"{sizes}, mode={self.mode!r}{describe_changes(self, padding_idx=None)}"

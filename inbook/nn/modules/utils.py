@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -34,3 +35,7 @@ def describe_block(title: str, settings: str, children: list[str]) -> str:
         return f"{title}({settings})"
     body = "\n".join([settings, *children] if settings else children)
     return f"{title}(\n  " + body.replace("\n", "\n  ") + "\n)"
+
+
+# Hand-written layers import these, so they keep PyTorch's names.
+_single, _pair, _triple, _quadruple = (functools.partial(per_dimension, rank=rank) for rank in (1, 2, 3, 4))

@@ -1,0 +1,88 @@
+"""The in-place forms of composed functions, and of views."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from inbook.core.array import new_array
+from inbook.core.errors import explained
+from inbook.core.layout import contiguous
+from inbook.core.state import current
+from inbook.core.tensor_base import edge_of
+from inbook.ops.arguments import spread
+from inbook.ops.copying import clone, named
+from inbook.ops.from_data import tensor
+from inbook.ops.in_place import check_receives, copy_, move_edge, refuse_leaf
+from inbook.ops.views import reshape, view
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+def _as_method(method: Callable[..., Tensor], function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    method.__name__ = method.__qualname__ = f"{function.__name__}_"
+    method.__doc__ = f"`{function.__name__}`, in place."
+    return method
+
+
+def overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The method `f_` of any function `f` whose result has its first argument's shape."""
+
+    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        # From a copy, since backward may need the old values.
+        result = function(clone(self), *arguments, **keywords)
+        check_receives(method.__name__, result, self)
+        copy_(self, result)
+        return self if result._edge is None else named(self, result._edge[0].printed)
+
+    return _as_method(method, function)
+
+
+def _become(self: Tensor, other: Tensor) -> Tensor:
+    self._array, self._origin = other._array, other._origin
+    if other._edge is not None:
+        move_edge(self, other._edge)
+    elif self._leaf is not None:
+        self._leaf.output_layouts = [other._array.layout]
+    return self
+
+
+def viewing(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The method `f_` of a view `f`: the tensor keeps its memory, and takes the view's shape."""
+
+    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        if current.state.grad_enabled:
+            refuse_leaf(method.__name__, self)
+        elif self.grad_fn is not None:
+            raise explained(
+                RuntimeError(f"{method.__name__}: a history can't change shape under no_grad()"), input=self
+            )
+        return _become(self, function(self, *arguments, **keywords))
+
+    return _as_method(method, function)
+
+
+def resize_(self: Tensor, *sizes: Any) -> Tensor:
+    """Take another shape, keeping the first elements. Any that are added are uninitialised."""
+    if edge_of(self) is not None:
+        raise explained(RuntimeError("resize_: cannot resize variables that require grad"), input=self)
+    layout, flat = contiguous(self.dtype, spread("sizes", sizes)), reshape(self, -1)
+    if layout.numel <= len(flat) and self.is_contiguous():
+        return _become(self, view(flat[: layout.numel], layout.shape))
+    self._array, self._base = new_array(layout), None
+    view(self, -1 if layout.numel else 0)[: len(flat)] = flat[: layout.numel]
+    return self
+
+
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replace each element with what a Python function gives for it. This is slow, and has no gradient."""
+    if edge_of(self) is not None:
+        raise explained(
+            RuntimeError("apply_: a tensor that requires grad must be detached first"), input=self
+        )
+    values = tensor(
+        [callable(value) for value in reshape(self, math.prod(self.shape)).tolist()], dtype=self.dtype
+    )
+    return copy_(self, view(values, self.shape))

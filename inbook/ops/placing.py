@@ -1,0 +1,105 @@
+"""More ways to read and write at chosen places, put together from those of indexing.py."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from inbook.core import dtypes
+from inbook.core.apply import apply
+from inbook.core.devices import contiguous_format
+from inbook.core.errors import explained, require_tensor
+from inbook.ops.arguments import broadcast_shapes
+from inbook.ops.comparison import WHERE, fill_value, where
+from inbook.ops.copying import clone, named
+from inbook.ops.elementwise import Operand
+from inbook.ops.indexing import INDEX_PUT, gather, nonzero, one_dimension, slices_of
+from inbook.ops.subscripts import index_put_
+from inbook.ops.views import dim_of, expand, reshape
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+def where_or_positions(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """Return `input` where the condition holds, and `other` elsewhere.
+
+    Given only a condition, return where it holds: a tensor of positions for each dimension.
+    """
+    if input is None and other is None:
+        return nonzero(condition, as_tuple=True)
+    return apply(WHERE, (condition, input, other))
+
+
+def argwhere(input: Tensor) -> Tensor:
+    """Return the position of each nonzero element, as a row."""
+    positions: Tensor = nonzero(input)
+    return positions
+
+
+def _check_integers(function: str, index: Tensor) -> None:
+    if index.dtype is not dtypes.int64:
+        raise explained(
+            RuntimeError(f"{function}: expected int64 indices; convert them with .long()"), index=index
+        )
+
+
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """Return the elements at some positions of the flattened tensor, in the index's shape."""
+    require_tensor("take", input=input, index=index)
+    _check_integers("take", index)
+    return named(reshape(reshape(input, -1)[reshape(index, -1)], index.shape), "TakeBackward0")
+
+
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast: for the positions that `argsort` or `argmax` gave."""
+    require_tensor("take_along_dim", input=input, indices=indices)
+    _check_integers("take_along_dim", indices)
+    if dim is None:
+        input, indices = reshape(input, -1), reshape(indices, -1)
+    if input.ndim != indices.ndim or not input.ndim:
+        error = RuntimeError("take_along_dim: expected as many dimensions in the indices as in the input")
+        raise explained(error, input=input, indices=indices)
+    dim = dim_of("take_along_dim", input, dim or 0)
+    shape = list(broadcast_shapes(*((*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices))))
+    shape[dim] = -1
+    return gather(
+        expand(input, shape), dim, expand(where(indices < 0, indices + input.shape[dim], indices), shape)
+    )
+
+
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
+    """Return a copy with one value in the slices at the given positions."""
+    index, dims = one_dimension("index_fill", input, dim, index)
+    value = fill_value("index_fill", input, value)
+    # Through a mask, so that the value's gradient counts a repeated position once.
+    chosen = index_put_(input.new_zeros(input.shape[dims[0]], dtype=dtypes.bool), [index], index.new_ones(()))
+    filled = where(reshape(chosen, (-1,) + (1,) * (input.ndim - 1 - dims[0])), value, input)
+    return named(filled, "IndexFillBackward0")
+
+
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Return a copy with the slices at the given positions replaced by those of `source`."""
+    index, dims = slices_of("index_copy", input, dim, index, source)
+    return named(
+        apply(INDEX_PUT, (input.contiguous(), source, index), (dims, False, False)), "IndexCopyBackward0"
+    )
+
+
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Return a copy with `copy[indices] = values`; with `accumulate`, adding."""
+    return index_put_(clone(input), indices, values, accumulate)
+
+
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Return a copy in which the places where the mask is true take the elements of `source`, in order."""
+    require_tensor("masked_scatter", input=input, mask=mask, source=source)
+    if mask.dtype is not dtypes.bool or source.dtype is not input.dtype:
+        error = RuntimeError("masked_scatter: expected a boolean mask, and a source of the input's dtype")
+        raise explained(error, input=input, mask=mask, source=source)
+    shape = broadcast_shapes(tuple(input.shape), tuple(mask.shape))
+    mask = expand(mask, shape)
+    if (count := int(mask.sum())) > source.numel():
+        raise explained(RuntimeError(f"masked_scatter: the mask needs {count} elements"), source=source)
+    result = clone(expand(input, shape), memory_format=contiguous_format)
+    return named(index_put_(result, [mask], reshape(source, -1)[:count]), "MaskedScatterBackward0")
