@@ -1,13 +1,21 @@
-"""Tests never download, so the Fashion-MNIST notebook runs only where it will find a local copy."""
+"""Tests never download, so a notebook runs only where it will find local copies of its data and weights."""
 
 import os
 from pathlib import Path
 
 import pytest
+from huggingface_hub import try_to_load_from_cache
+
+WITH_FASHION_MNIST = {"fashion_mnist", "fine_tuning"}
+WEIGHTS = {"fine_tuning": "timm/resnet18.a1_in1k", "transformer": "distilbert/distilgpt2"}
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # for the notebooks' kernels
 
 
 def pytest_runtest_setup(item):
-    if item.path.name != "fashion_mnist.ipynb":
-        return
-    if not os.environ.get("FASHION_MNIST") and not Path("/usr/share/datasets/fashion-mnist").is_dir():
+    name = item.path.stem
+    has_data = os.environ.get("FASHION_MNIST") or Path("/usr/share/datasets/fashion-mnist").is_dir()
+    if name in WITH_FASHION_MNIST and not has_data:
         pytest.skip("needs Fashion-MNIST: install dataset-fashion-mnist, or set FASHION_MNIST to its folder")
+    if name in WEIGHTS and not isinstance(try_to_load_from_cache(WEIGHTS[name], "model.safetensors"), str):
+        pytest.skip(f"needs the weights of {WEIGHTS[name]}: see docs/models.md")
