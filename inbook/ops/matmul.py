@@ -23,6 +23,14 @@ def _flipped(matrix: Layout) -> Layout:
     return strided(matrix.dtype, matrix.shape[::-1], matrix.strides[::-1])
 
 
+def _as_rows(layout: Layout) -> tuple[Layout, Layout]:
+    """The layout to read an operand in, and the same memory as one matrix."""
+    shape = (math.prod(layout.shape[:-1]), layout.shape[-1])
+    if rows := reshaped(layout, shape):
+        return layout, rows
+    return contiguous(layout.dtype, layout.shape), contiguous(layout.dtype, shape)
+
+
 def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_transposed: bool) -> Call:
     """A vector counts as one row on the left, or one column on the right."""
     if left.dtype is dtypes.bool:
@@ -37,9 +45,8 @@ def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_tra
     batch = broadcast_shapes(left.shape[:-2], seen.shape[:-2])
     out = contiguous(working, (*batch, *left.shape[-2:-1], *columns))
     if seen.ndim == 2:  # one matrix for the whole batch, which is then just more rows
-        matrix = (math.prod(left.shape[:-1]), left.shape[-1])
-        left = left if reshaped(left, matrix) else contiguous(working, left.shape)
-        walks: list[Layout | Walk] = [reshaped(left, matrix) or left, seen]
+        left, rows = _as_rows(left)
+        walks: list[Layout | Walk] = [rows, seen]
     else:
         shapes = [(*batch, *(1, *each.shape)[-2:]) for each in (left, seen)]
         walks = [
@@ -63,17 +70,19 @@ def _infer_matmul(input: Layout, other: Layout, _: None) -> Call:
     return _product_call(input, other, None, right_is_transposed=False)
 
 
-def _as_rows(tensor: Tensor) -> Tensor:
-    shape = tensor._array.layout.shape
-    return tensor if len(shape) == 2 else reshape(tensor, math.prod(shape[:-1]), shape[-1])
-
-
 def _infer_transposed(left: Layout, right: Layout, _: None) -> Call:
-    call = _product_call(_flipped(left), right, None, right_is_transposed=False)
-    return call._replace(inputs=[call.inputs[0] and _flipped(call.inputs[0]), *call.inputs[1:]])
+    working = dtypes.working_dtype(left.dtype)
+    (left_read, left_rows), (right_read, right_rows) = (
+        _as_rows(x.like(working) if x.dtype is not working else x) for x in (left, right)
+    )
+    out = contiguous(working, (left.shape[-1], right.shape[-1]))
+    walks = [_flipped(left_rows), right_rows, out, out]
+    return Call(
+        f"matmul_{working.name}", [out], [left_read, right_read], walks, results=[out.like(left.dtype)]
+    )
 
 
-# `left.T @ right` for two matrices, which every weight's gradient is. It saves making the view.
+# `left.T @ right`, with all dimensions but the last as rows: a weight's gradient, with no views to make.
 TRANSPOSED_MATMUL = Op(
     "transposed_matmul",
     Kind.PRODUCT,
@@ -84,7 +93,7 @@ TRANSPOSED_MATMUL = Op(
 
 
 def summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
-    return apply(TRANSPOSED_MATMUL, (_as_rows(left), _as_rows(right), None))
+    return apply(TRANSPOSED_MATMUL, (left, right, None))
 
 
 def _as_matrix_gradient(grad: Tensor, left: Shape, right: Shape) -> Tensor:
@@ -102,7 +111,7 @@ def _right_gradient(grad: Tensor, input: Tensor, other_layout: Layout) -> Tensor
     grad = _as_matrix_gradient(grad, input.shape, other_layout.shape)
     if other_layout.ndim > 2:
         return matmul(unsqueeze(input, 1) if input.ndim == 1 else transpose(input, -1, -2), grad)
-    summed = summed_outer_products(input, grad)
+    summed = summed_outer_products(unsqueeze(input, 0) if input.ndim == 1 else input, grad)
     return summed if other_layout.ndim == 2 else reshape(summed, other_layout.shape)
 
 

@@ -14,13 +14,14 @@ from tests.ops.test_large_shapes import MEDIUM, SMALL, check, seeds
 F = inbook.nn.functional
 
 
-@seeds(24)
+@seeds(36)
 def test_attention(seed):
     pick = random.Random(seed)
     queries, keys = (pick.choice([*SMALL, *MEDIUM, 200, 401]) for _ in range(2))
     width, value_width = pick.choice(SMALL), pick.choice([*SMALL, 65])
     shapes = [(2, 2, queries, width), (2, 2, keys, width), (2, 2, keys, value_width)]
-    setting, masks = pick.choice([("", []), ("is_causal=True", []), ("d", [mask(2, 1, queries, keys)])])
+    masks = [mask(2, 1, queries, keys)], [mask(2, 1, 1, keys)], [mask(queries, 1)]
+    setting, masks = pick.choice([("", []), ("is_causal=True", []), ("d", pick.choice(masks))])
     check(row(f"F.scaled_dot_product_attention(a, b, c, {setting})", *shapes, *masks), pick)
 
 

@@ -16,6 +16,7 @@ typedef struct {
 // a large mean from swamping a small variance.
 INLINE real standardise(const norm_job *job, const real *row, real *out) {
     int64_t length = job->length;
+    prefetch(row + length, length); // the next row
     real first = job->centres ? row[0] : 0;
     VECTORISED
     for (int64_t i = 0; i < length; i++) out[i] = row[i] - first;
@@ -62,6 +63,7 @@ static void gradient_task(const void *opaque, int64_t chunk, void *workspace) {
     memset(weight_sums, 0, 2 * length * sizeof(real));
     for (int64_t row = chunk * job.chunk_rows; row < smaller((chunk + 1) * job.chunk_rows, job.rows); row++) {
         const real *gradient = job.gradient + row * length;
+        prefetch(gradient + length, length);
         real *out = job.out + row * length, inverse = standardise(&job, job.input + row * length, standard);
         VECTORISED
         for (int64_t i = 0; i < length; i++) {

@@ -7,7 +7,7 @@ enum {
     DEPTH_BLOCK = 256,
     MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
     MOST_COLUMNS = 256,
-    STRIP = TILE_ROWS_MULTIPLE,
+    STRIP_ROWS = TILE_ROWS_MULTIPLE,
     TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
     DOT_ROWS = 3,        // up to here, packing the right side would cost more than the product
 };
@@ -36,17 +36,17 @@ typedef struct {
 
 // A transposed left side touches a new cache line at each step in depth, so it is copied into strips.
 static bool packs_left(const matmul_job *job) {
-    return job->left_row_step == 1 && job->left_depth_step > STRIP
-    &&job->task_columns > 2 * PANEL;
+    return job->left_row_step == 1 && job->left_depth_step > STRIP_ROWS && job->task_columns > PANEL;
 }
 
 static void pack_strips(real *strips, const real *left, int64_t rows, int64_t depth, const matmul_job *job) {
     for (int64_t k = 0; k < depth; k++)
-        for (int64_t row = 0; row < rows; row += STRIP) {
-            real *to = strips + row * job->depth_block + k * STRIP;
+        for (int64_t row = 0; row < rows; row += STRIP_ROWS) {
+            real *to = strips + row * job->depth_block + k * STRIP_ROWS;
             const real *from = left + row + k * job->left_depth_step;
-            if (rows - row >= STRIP)
-                memcpy(to, from, STRIP * sizeof(real));
+            prefetch(from + ROWS_AHEAD * job->left_depth_step, STRIP_ROWS);
+            if (rows - row >= STRIP_ROWS)
+                memcpy(to, from, STRIP_ROWS * sizeof(real));
             else
                 copy_reals(to, from, rows - row);
         }
@@ -55,10 +55,10 @@ static void pack_strips(real *strips, const real *left, int64_t rows, int64_t de
 static void multiply_patch(const matmul_job *job, const patch *part, matmul_workspace *space) {
     bool packed = packs_left(job);
     real *strips = space->panels + packed_size(job->depth_block, job->task_columns);
-    for (int64_t i = 0; i < part->rows; i++) space->left_rows[i] = packed ? i / STRIP
-    *STRIP
-    *job->depth_block + i % STRIP : i * job->left_row_step;
-    fill_multiples(space->left_depths, job->depth_block, packed ? STRIP : job->left_depth_step);
+    for (int64_t i = 0; i < part->rows; i++)
+        space->left_rows[i] =
+            packed ? (i - i % STRIP_ROWS) * job->depth_block + i % STRIP_ROWS : i * job->left_row_step;
+    fill_multiples(space->left_depths, job->depth_block, packed ? STRIP_ROWS : job->left_depth_step);
     fill_multiples(space->out_rows, part->rows, job->columns);
     for (int64_t k = 0; k == 0 || k < job->depth; k += job->depth_block) {
         int64_t depth = smaller(job->depth_block, job->depth - k);
@@ -81,13 +81,15 @@ static void multiply_patch(const matmul_job *job, const patch *part, matmul_work
 }
 
 static real dot(const real *a, const real *b, int64_t length) {
-    enum { CHAINS = 4, STEP = CHAINS * LANES, RUN = 64 * STEP };
+    enum { CHAINS = 4, STEP = CHAINS * LANES, RUN = 64 * STEP, AHEAD = 32 * LINE };
     real total = 0;
     for (int64_t start = 0; start < length; start += RUN) {
         vector sums[CHAINS] = {0};
         int64_t k = start, end = smaller(start + RUN, length);
-        for (; k + STEP <= end; k += STEP)
+        for (; k + STEP <= end; k += STEP) {
+            prefetch(b + k + AHEAD, STEP); // processors stop their own prefetching at each page's end
             for (int c = 0; c < CHAINS; c++) sums[c] += load(a + k + c * LANES) * load(b + k + c * LANES);
+        }
         vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         for (; k < end; k += LANES) sum += load_first(a + k, end - k) * load_first(b + k, end - k);
         total += lane_sum(sum);
@@ -162,8 +164,8 @@ KERNEL(TYPED(matmul)) {
     job.as_dot_products = job.left_depth_step == 1 && job.right_depth_step == 1 && job.depth >= 4 * LANES &&
                           (job.rows <= DOT_ROWS || job.columns == 1);
     int64_t count = cut_into_tasks(&job);
-    int64_t reals =
-        packed_size(job.depth_block, job.task_columns) + job.depth_block * round_up(job.task_rows, STRIP);
+    int64_t reals = packed_size(job.depth_block, job.task_columns) +
+                    job.depth_block * round_up(job.task_rows, STRIP_ROWS);
     return run_tasks(context, (tasks){.run = matmul_task,
                                       .job = &job,
                                       .count = count,

@@ -5,6 +5,7 @@
 enum {
     WIDEST = PANEL / LANES + 1, // vectors; a last lone vector joins the panel before it
     TALLEST = 8,
+    SHORTEST = 4,
     DEPTH_BLOCK = 384, // so that a panel's block stays in the first-level cache
     ROW_BLOCK = 4 * TILE_ROWS_MULTIPLE,
 };
@@ -17,7 +18,7 @@ INLINE int panel_vectors(int64_t columns_left) {
 // As many rows as the registers hold, beside one row of the panel and one broadcast value.
 INLINE int tile_height(int vectors) {
     int fit = (VECTOR_REGISTERS - vectors - 1) / vectors;
-    return fit >= 8 ? 8 : fit >= 6 ? 6 : 4;
+    return fit >= TALLEST ? TALLEST : fit >= 6 ? 6 : SHORTEST;
 }
 
 // One panel's share of a block of the product.
@@ -46,6 +47,7 @@ INLINE void multiply_tile(const strip *s, int64_t row, const int height, const i
         left[r] = p->left + p->left_rows[smaller(row + r, s->end_row - 1)];
         UNROLLED
         for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
+        prefetch(p->out + p->out_rows[smaller(row + r, s->end_row - 1)] + s->column, vectors * LANES);
     }
     for (const int64_t *k = s->left_depths, *end = k + s->depth; k < end; k++, panel += panel_step) {
         FOR_EACH_SUM sums[r][v] += left[r][*k] * load(panel + v * LANES);
@@ -76,10 +78,17 @@ INLINE void multiply_tile(const strip *s, int64_t row, const int height, const i
     }
 }
 
+// The last few rows take a shorter tile, which wastes less.
+INLINE void multiply_strip(const strip *s, const int vectors) {
+    int64_t row = s->first_row;
+    for (; s->end_row - row > SHORTEST; row += tile_height(vectors))
+        multiply_tile(s, row, tile_height(vectors), vectors);
+    if (row < s->end_row) multiply_tile(s, row, SHORTEST, vectors);
+}
+
 #define STRIP(vectors)                                                                                       \
     __attribute__((noinline)) static void multiply_strip_##vectors(const strip *s) {                         \
-        for (int64_t row = s->first_row; row < s->end_row; row += tile_height(vectors))                      \
-            multiply_tile(s, row, tile_height(vectors), vectors);                                            \
+        multiply_strip(s, vectors);                                                                          \
     }
 
 STRIP(1)
@@ -138,6 +147,7 @@ void pack_panels(real *panels, const real *right, int64_t depth, int64_t columns
         }
         for (int64_t k = 0; k < depth; k++, panel += width) {
             const real *row = from + (depths ? depths[k] : k * depth_step);
+            if (!depths && column_step == 1) prefetch(row + ROWS_AHEAD * depth_step, used);
             if (column_step != 1)
                 for (int64_t j = 0; j < used; j++) panel[j] = row[j * column_step];
             else if (used == PANEL)

@@ -9,6 +9,7 @@
 enum {
     PANEL = (VECTOR_REGISTERS == 32 ? 4 : 2) * LANES, // columns
     TILE_ROWS_MULTIPLE = 24,                          // of every tile's height
+    ROWS_AHEAD = 8,                                   // that packing prefetches
 };
 
 typedef struct {

@@ -29,18 +29,36 @@ typedef lane_integer mask __attribute__((vector_size(VECTOR_BYTES), aligned(size
 INLINE vector load(const void *from) { return *(const vector *)from; }
 INLINE void store(void *to, vector value) { *(vector *)to = value; }
 INLINE vector splat(real value) { return value - (vector){0}; }
+// By way of the narrowest vectors, which compilers keep in registers.
 INLINE real lane_sum(vector value) {
+    enum { PARTS = VECTOR_BYTES / 16 };
+    typedef real part __attribute__((vector_size(16)));
+    part parts[PARTS];
+    memcpy(parts, &value, sizeof parts);
     UNROLLED
-    for (int half = LANES / 2; half; half /= 2) {
+    for (int half = PARTS / 2; half; half /= 2) {
         UNROLLED
-        for (int lane = 0; lane < half; lane++) value[lane] += value[lane + half];
+        for (int i = 0; i < half; i++) parts[i] += parts[i + half];
     }
-    return value[0];
+    part sum = parts[0];
+    return LANES / PARTS == 2 ? sum[0] + sum[1]
+                              : (sum[0] + sum[LANES / PARTS - 2]) + (sum[1] + sum[LANES / PARTS - 1]);
 }
 INLINE mask differ(vector a, vector b) { return (mask)(a != b); }
 INLINE mask is_nan(vector value) { return differ(value, value); }
 INLINE vector choose(mask where, vector yes, vector no) {
     return (vector)((where & (mask)yes) | (~where & (mask)no));
+}
+// Gives `b` where `a` is NaN.
+INLINE vector greater(vector a, vector b) { return choose((mask)(a > b), a, b); }
+INLINE mask first_lanes(int64_t count) {
+    static const lane_integer index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (mask)(*(const mask *)index < (lane_integer)count);
+}
+
+// Asks for memory that is about to be used. Any address is safe.
+INLINE void prefetch(const real *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LINE) __builtin_prefetch(from + i);
 }
 
 #if defined(REAL_F32) && defined(__AVX2__) && (VECTOR_BYTES == 32 || defined(__AVX512F__))
@@ -49,8 +67,7 @@ INLINE vector choose(mask where, vector yes, vector no) {
 #define LOAD_SOME(from, count) _mm512_maskz_loadu_ps((__mmask16)((1u << (count)) - 1), from)
 #define STORE_SOME(to, value, count) _mm512_mask_storeu_ps(to, (__mmask16)((1u << (count)) - 1), value)
 #else
-#define LOAD_SOME(from, count)                                                                               \
-    _mm256_maskload_ps(from, (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)(count)))
+#define LOAD_SOME(from, count) _mm256_maskload_ps(from, (__m256i)first_lanes(count))
 #endif
 #endif
 

@@ -6,7 +6,7 @@
 INLINE real row_maximum(const real *row, int64_t length) {
     vector best = splat(-INFINITY);
     int64_t i = 0;
-    for (; i + LANES <= length; i += LANES) best = choose((mask)(load(row + i) > best), load(row + i), best);
+    for (; i + LANES <= length; i += LANES) best = greater(load(row + i), best);
     real top = -INFINITY;
     for (int lane = 0; lane < LANES; lane++) top = best[lane] > top ? best[lane] : top;
     for (; i < length; i++) top = row[i] > top ? row[i] : top;
@@ -37,15 +37,18 @@ INLINE double row_dot(const real *a, const real *b, int64_t length) {
     return total;
 }
 
+INLINE vector exponential(vector value) {
+    real lanes[LANES];
+    store(lanes, value);
+    VECTORISED
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = FAST(exp, lanes[lane]);
+    return load(lanes);
+}
+
 // Writes exp(row - top), and returns its sum.
 INLINE double exponentiate(real *out, const real *row, int64_t length, real top) {
-    for (int64_t i = 0; i < length; i += LANES) { // by whole vectors, since most rows are short
-        real lanes[LANES];
-        store(lanes, load_first(row + i, length - i) - top);
-        VECTORISED
-        for (int lane = 0; lane < LANES; lane++) lanes[lane] = FAST(exp, lanes[lane]);
-        store_first(out + i, load(lanes), length - i);
-    }
+    for (int64_t i = 0; i < length; i += LANES) // by whole vectors, since most rows are short
+        store_first(out + i, exponential(load_first(row + i, length - i) - top), length - i);
     return row_sum(out, length);
 }
 
