@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 
 import inbook
 from benchmarks import references
-from inbook.text import GPT2, load_tokenizer
+from inbook.text import GPT2, Tokenizer
 from inbook.vision import models
 
 
@@ -53,8 +53,8 @@ def test_weights_that_cannot_be_had_are_named(tmp_path):
 
 def test_gpt2_logits_and_greedy_text_match_pytorch():
     folder, weights = checkpoint("distilbert/distilgpt2")
-    model, tokenizer = GPT2.from_pretrained(folder), load_tokenizer(folder)
-    tokens = [tokenizer.encode("The gradient of a sum is the sum of the").ids]
+    model, tokenizer = GPT2.from_pretrained(folder), Tokenizer.from_pretrained(folder)
+    tokens = [tokenizer.encode("The gradient of a sum is the sum of the")]
     logits = model(inbook.tensor(tokens)).detach().numpy()
     np.testing.assert_allclose(logits, references.gpt2(weights, torch.tensor(tokens)), rtol=0, atol=1e-3)
     text = model.generate(inbook.tensor(tokens), 8, temperature=0).tolist()
@@ -83,3 +83,12 @@ def test_too_long_a_text_is_refused(small):
         small(inbook.zeros(1, 10, dtype=inbook.long))
     with pytest.raises(ValueError, match="at most 9 tokens"):
         small.generate(inbook.tensor([[1, 2]]), 9)
+
+
+def test_the_tokenizer_gives_gpt2s_tokens_and_any_text_back():
+    tokenizer = Tokenizer.from_pretrained(checkpoint("distilbert/distilgpt2")[0])
+    assert tokenizer.encode("Hello world<|endoftext|>") == [15496, 995, 50256]
+    for text in ("", "  naïve\n\t日本語 🙂<|endoftext|>"):
+        assert tokenizer.decode(inbook.tensor(tokenizer.encode(text), dtype=inbook.long)) == text
+    with pytest.raises(ValueError, match="pick a row"):
+        tokenizer.decode(inbook.tensor([[15496]]))

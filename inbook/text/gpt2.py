@@ -73,8 +73,8 @@ class GPT2(nn.Module):
         self.h = nn.ModuleList(Block(n_embd, n_head, layer_norm_epsilon) for _ in range(n_layer))
         self.ln_f = nn.LayerNorm(n_embd, layer_norm_epsilon)
         with inbook.no_grad():
-            self.wte.weight *= 0.02
-            self.wpe.weight *= 0.02
+            self.wte.weight.mul_(0.02)
+            self.wpe.weight.mul_(0.02)
 
     @classmethod
     def from_pretrained(cls, source: Source = "distilbert/distilgpt2") -> Self:
@@ -129,10 +129,3 @@ class GPT2(nn.Module):
                 else logits.argmax(1, keepdim=True)
             )
         return inbook.cat(pieces, 1)
-
-
-def load_tokenizer(source: Source = "distilbert/distilgpt2") -> Any:
-    """Return a model's `tokenizers.Tokenizer`: `encode(text).ids` gives tokens, and `decode(ids)` text."""
-    from tokenizers import Tokenizer
-
-    return Tokenizer.from_file(str(model_file(source, "tokenizer.json")))
