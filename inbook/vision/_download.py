@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import http.client
 import shutil
+import tarfile
 import tempfile
 import urllib.request
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,23 @@ def gunzip(archive: Path) -> Path:
     with gzip.open(archive) as source, _atomic_write(target) as file:
         shutil.copyfileobj(source, file)
     return target
+
+
+def untar(archive: Path, names: Sequence[str]) -> None:
+    """Unpack the files of these names beside the archive, and nothing else that it holds."""
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.name in names and member.isfile() and (source := tar.extractfile(member)):
+                with _atomic_write(archive.parent / member.name) as file:
+                    shutil.copyfileobj(source, file)
+
+
+def has_checksum(path: Path, md5: str) -> bool:
+    """Whether the file is there, with this checksum."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == md5
 
 
 def _fetch(url: str, file: BinaryIO, md5: str, max_bytes: int) -> None:

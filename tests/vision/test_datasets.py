@@ -85,7 +85,7 @@ def server(monkeypatch):
 
     checksums = [(name, hashlib.md5(content).hexdigest()) for name, content in ARCHIVES.items()]
     monkeypatch.setattr(FashionMNIST, "resources", checksums)
-    monkeypatch.setattr(datasets, "_MAX_DOWNLOAD", 10_000)
+    monkeypatch.setattr(datasets.mnist, "_MAX_DOWNLOAD", 10_000)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()

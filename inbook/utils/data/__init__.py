@@ -1,5 +1,6 @@
 """Data sets, the order to visit them in, and the loader that turns them into batches."""
 
+from inbook.core.missing import refusing_others
 from inbook.utils.data._collate import default_collate
 from inbook.utils.data._worker import get_worker_info
 from inbook.utils.data.dataloader import DataLoader
@@ -17,6 +18,7 @@ from inbook.utils.data.sampler import (
     Sampler,
     SequentialSampler,
     SubsetRandomSampler,
+    WeightedRandomSampler,
 )
 
 __all__ = [
@@ -31,7 +33,10 @@ __all__ = [
     "Subset",
     "SubsetRandomSampler",
     "TensorDataset",
+    "WeightedRandomSampler",
     "default_collate",
     "get_worker_info",
     "random_split",
 ]
+
+__getattr__ = refusing_others(__name__, __all__)

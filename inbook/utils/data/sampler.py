@@ -12,7 +12,14 @@ from typing import Any, Generic, TypeVar
 
 import inbook
 
-__all__ = ["BatchSampler", "RandomSampler", "Sampler", "SequentialSampler", "SubsetRandomSampler"]
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
 
 Index_co = TypeVar("Index_co", covariant=True)
 Item = TypeVar("Item")
@@ -122,6 +129,39 @@ class SubsetRandomSampler(Sampler[int]):
 
     def __len__(self) -> int:
         return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """`num_samples` indices, each drawn with a chance in proportion to its weight.
+
+    There is a weight for each sample, not for each class. Without `replacement`, no index comes twice.
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[float] | inbook.Tensor,
+        num_samples: int,
+        replacement: bool = True,
+        generator: inbook.Generator | None = None,
+    ) -> None:
+        _check_positive("num_samples", num_samples)
+        if not isinstance(replacement, bool):
+            raise ValueError(f"replacement should be True or False, but got {replacement!r}")
+        self.weights = inbook.as_tensor(weights, dtype=inbook.float64)
+        if self.weights.ndim != 1:
+            raise ValueError(
+                f"weights should have one dimension, but its shape is {tuple(self.weights.shape)}"
+            )
+        self.num_samples = num_samples
+        self.replacement = replacement
+        self.generator = generator
+
+    def __iter__(self) -> Iterator[int]:
+        drawn = inbook.multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator)
+        yield from drawn.tolist()
+
+    def __len__(self) -> int:
+        return self.num_samples
 
 
 class BatchSampler(Sampler[list[int]]):

@@ -1,9 +1,8 @@
-"""Standard image data sets, in torchvision's folder layout."""
+"""MNIST and Fashion-MNIST, in torchvision's folder layout."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,9 +10,10 @@ from typing import Any, ClassVar
 from PIL import Image
 
 import inbook
-from inbook.utils.data import Dataset
 from inbook.vision import _download
 from inbook.vision._idx import DamagedFileError, read_idx
+from inbook.vision.datasets._files import entries
+from inbook.vision.datasets.vision import VisionDataset
 
 __all__ = ["MNIST", "FashionMNIST"]
 
@@ -28,7 +28,7 @@ _KNOWN_LABELS = {
 }
 
 
-class MNIST(Dataset[tuple[Any, Any]]):
+class MNIST(VisionDataset):
     """Handwritten digits, by Yann LeCun, Corinna Cortes and Christopher Burges.
 
     There are 60,000 grey 28×28 images for training and 10,000 for testing. A sample is
@@ -68,10 +68,8 @@ class MNIST(Dataset[tuple[Any, Any]]):
         target_transform: Callable[[Any], Any] | None = None,
         download: bool = False,
     ) -> None:
-        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        super().__init__(root, transform=transform, target_transform=target_transform)
         self.train = train
-        self.transform = transform
-        self.target_transform = target_transform
         if download:
             self.download()
         image_file, label_file = self._locate(train)
@@ -96,25 +94,11 @@ class MNIST(Dataset[tuple[Any, Any]]):
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image = Image.fromarray(self.data[index].numpy())
-        target = int(self.targets[index])
-        return (
-            image if self.transform is None else self.transform(image),
-            target if self.target_transform is None else self.target_transform(target),
-        )
+        return self._transformed(Image.fromarray(self.data[index].numpy()), int(self.targets[index]))
 
-    def __repr__(self) -> str:
-        text = (
-            f"Dataset {type(self).__name__}\n"
-            f"    Number of datapoints: {len(self)}\n"
-            f"    Root location: {self.root}\n"
-            f"    Split: {'Train' if self.train else 'Test'}"
-        )
-        steps = ""
-        for title, step in (("Transform: ", self.transform), ("Target transform: ", self.target_transform)):
-            if step is not None:
-                steps += f"\n{title}" + repr(step).replace("\n", "\n" + " " * len(title))
-        return f"{text}\n    StandardTransform{steps}" if steps else text
+    def extra_repr(self) -> str:
+        """Which of the two sets this is."""
+        return f"Split: {'Train' if self.train else 'Test'}"
 
     def download(self) -> None:
         """Fetch the files that are missing, of the training set and of the test set."""
@@ -145,8 +129,8 @@ class MNIST(Dataset[tuple[Any, Any]]):
     def _locate(self, train: bool) -> tuple[Path, Path]:
         """The image file and the label file, from the first folder that has both."""
         root = Path(self.root).expanduser()
-        named = _entries(root, type(self).__name__)
-        raw = [folder for parent in named for folder in _entries(parent, "raw")]
+        named = entries(root, type(self).__name__)
+        raw = [folder for parent in named for folder in entries(parent, "raw")]
         names = _file_names(train)
         problem = f"Looked for {' and '.join(names)}, gzipped or not, in {self.raw_folder} and in {root}."
         for folder in (*raw, *named, root):
@@ -202,20 +186,10 @@ def _file_names(train: bool) -> tuple[str, str]:
     return f"{split}-images-idx3-ubyte", f"{split}-labels-idx1-ubyte"
 
 
-def _entries(folder: Path, name: str) -> list[Path]:
-    """What `folder` holds under `name`, in any case and punctuation. The exact spelling comes first."""
-
-    def plain(text: str) -> str:
-        return re.sub(r"[-_. ]", "", text.lower())
-
-    matches = [entry for entry in folder.glob("*") if plain(entry.name) == plain(name)]
-    return sorted(matches, key=lambda entry: (entry.name != name, entry.name))
-
-
 def _find_file(folder: Path, name: str) -> Path | None:
     """The file `name`, unpacked for choice. Some unzip tools put it in a folder of its own name."""
-    for parent in (folder, *_entries(folder, name)):
-        for entry in (*_entries(parent, name), *_entries(parent, f"{name}.gz")):
+    for parent in (folder, *entries(folder, name)):
+        for entry in (*entries(parent, name), *entries(parent, f"{name}.gz")):
             if entry.is_file():
                 return entry
     return None
