@@ -131,7 +131,7 @@ def test_numbers_and_impossible_outcomes(T, nn):
             for each in (D.Normal(0, 1), D.Bernoulli(0.25), loose, masked)
         ],
         [D.kl_divergence(p, q) for p in (masked, even) for q in (masked, even)],
-        D.kl_divergence(D.Bernoulli(certain[:, None]), D.Bernoulli(certain)),
+        D.kl_divergence(D.Bernoulli(certain.repeat_interleave(3)), D.Bernoulli(certain.repeat(3))),
         D.kl_divergence(loose, D.Uniform(T.tensor([-1.0, 1.0]), 3)),
         D.Bernoulli(certain).log_prob(T.tensor([[0.0], [1.0]])),
         D.Multinomial(3, logits=masked.logits).log_prob(T.tensor([[2.0, 0, 1], [2, 1, 0]])),
@@ -139,6 +139,12 @@ def test_numbers_and_impossible_outcomes(T, nn):
         masked.log_prob(T.tensor([1.0, 2.0])),
         even.perplexity(),
     ]
+
+
+def test_the_divergence_of_certain_coins_broadcasts():
+    certain = inbook.tensor([0.0, 1.0])  # PyTorch raises an IndexError here
+    p, q = distributions.Bernoulli(certain[:, None]), distributions.Bernoulli(certain)
+    assert distributions.kl_divergence(p, q).tolist() == [[0, math.inf], [math.inf, 0]]
 
 
 def test_a_masked_category_leaves_the_gradients_finite():

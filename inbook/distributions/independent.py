@@ -25,9 +25,8 @@ class Independent(Distribution):
     ) -> None:
         batch = base_distribution.batch_shape
         if not 0 <= reinterpreted_batch_ndims <= len(batch):
-            raise ValueError(
-                f"Independent: can't take {reinterpreted_batch_ndims} dimensions from a batch of {tuple(batch)}"
-            )
+            message = f"can't take {reinterpreted_batch_ndims} dimensions from a batch of {tuple(batch)}"
+            raise ValueError(f"Independent: {message}")
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
         self.has_rsample = base_distribution.has_rsample
         kept = len(batch) - reinterpreted_batch_ndims

@@ -9,20 +9,12 @@ from inbook.core.dtypes import dtype
 from inbook.core.errors import require_tensor, warn
 from inbook.core.missing import no_such_name
 from inbook.ops import activations
-from inbook.ops.activations import (
-    dropout,
-    dropout1d,
-    dropout2d,
-    dropout3d,
-    gelu,
-    gumbel_softmax,
-    leaky_relu,
-    sigmoid,
-    tanh,
-)
+from inbook.ops.activations import gelu, gumbel_softmax, leaky_relu, sigmoid, tanh
 from inbook.ops.attention import scaled_dot_product_attention
 from inbook.ops.categories import embedding_bag, one_hot
 from inbook.ops.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from inbook.ops.cross_entropy import cross_entropy, nll_loss
+from inbook.ops.dropout import dropout, dropout1d, dropout2d, dropout3d
 from inbook.ops.indexing import embedding
 from inbook.ops.layer_norm import layer_norm, rms_norm
 from inbook.ops.likelihoods import (
@@ -33,7 +25,7 @@ from inbook.ops.likelihoods import (
     multilabel_soft_margin_loss,
     poisson_nll_loss,
 )
-from inbook.ops.losses import cross_entropy, huber_loss, l1_loss, mse_loss, nll_loss, smooth_l1_loss
+from inbook.ops.losses import huber_loss, l1_loss, mse_loss, smooth_l1_loss
 from inbook.ops.matmul import linear
 from inbook.ops.normalisation import batch_norm, group_norm, instance_norm, local_response_norm
 from inbook.ops.padding import pad

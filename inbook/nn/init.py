@@ -155,7 +155,7 @@ def trunc_normal_(
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
-    """Draw orthogonal rows (or columns, if they are fewer) of length `gain`. Later dimensions count as one."""
+    """Draw orthogonal rows (or columns, if they are fewer) of length `gain`. Later dimensions are joined."""
     require_tensor("orthogonal_", tensor=tensor)
     if tensor.ndim < 2:
         raise explained(ValueError("orthogonal_ expected two or more dimensions"), tensor=tensor)

@@ -80,7 +80,7 @@ class UninitializedTensor(Tensor):
         values = empty(shape, device=device or self.device, dtype=dtype or self.dtype)
         sample = vars(self).pop("_sample")
         self.__class__ = self._becomes  # type: ignore[assignment]
-        self._array = values._array  # type: ignore[misc]
+        self._array = values._array
         self.requires_grad_(sample.requires_grad)
 
     def _refuse(self, kind: type[Exception]) -> NoReturn:

@@ -49,14 +49,10 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
             "embedding_bag: expected a 2-D input and no offsets, or a 1-D input with 1-D offsets"
         )
         raise explained(error, input=input, offsets=offsets)
-    if (
-        offsets.dtype.is_floating_point
-        or len(offsets) < include_last_offset
-        or (
-            len(offsets)
-            and (offsets[0] != 0 or offsets[-1] > len(input) or (offsets[1:] < offsets[:-1]).any())
-        )
-    ):
+    is_misplaced = (
+        (offsets[:1] != 0).any() or (offsets > len(input)).any() or (offsets[1:] < offsets[:-1]).any()
+    )
+    if is_misplaced or offsets.dtype.is_floating_point or len(offsets) < include_last_offset:
         message = f"embedding_bag: offsets must be integers that rise from 0 to at most {len(input)}"
         raise explained(RuntimeError(message), offsets=offsets)
     starts = offsets.long()

@@ -13,7 +13,7 @@ from inbook.core.layout import Layout, Shape, contiguous
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, per_axis
 from inbook.ops.copying import named, zeros_call
-from inbook.ops.images import apply_to_images, check_settings, kernel_image
+from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -162,9 +162,9 @@ def conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] | str = 0,
-    dilation: int | Sequence[int] = 1,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
     """Slide filters (out_channels, channels / groups, h, w) over images (batch, channels, height, width)."""
@@ -177,9 +177,9 @@ def conv1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] | str = 0,
-    dilation: int | Sequence[int] = 1,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
     """Slide filters (out_channels, channels / groups, size) along signals (batch, channels, length)."""
@@ -248,11 +248,11 @@ def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] = 0,
-    output_padding: int | Sequence[int] = 0,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
     groups: int = 1,
-    dilation: int | Sequence[int] = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """Run a convolution's data flow backwards, with filters (channels, out_channels / groups, h, w)."""
     check_weight("conv_transpose2d", weight, 4)
@@ -263,11 +263,11 @@ def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | Sequence[int] = 0,
-    output_padding: int | Sequence[int] = 0,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
     groups: int = 1,
-    dilation: int | Sequence[int] = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """Run a convolution's data flow backwards, with filters (channels, out_channels / groups, size)."""
     check_weight("conv_transpose1d", weight, 3)

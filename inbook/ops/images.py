@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.core.apply import apply_all
 from inbook.core.dtypes import working_dtype
@@ -13,6 +14,9 @@ from inbook.ops.copying import named
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
+
+# One number for every spatial dimension, or a number for each.
+Sizes: TypeAlias = int | Sequence[int]
 
 LARGEST_WINDOW_SETTING = 2**24
 

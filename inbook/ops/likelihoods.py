@@ -10,7 +10,7 @@ from inbook.core.errors import explained, require_tensor, warn
 from inbook.ops.arguments import check_expands, real_number
 from inbook.ops.comparison import where
 from inbook.ops.elementwise import Operand, Types, elementwise
-from inbook.ops.losses import chosen_reduction, finished_loss, reduced
+from inbook.ops.losses import chosen_reduction, finished_loss, older_reduction, reduced
 from inbook.ops.precision import require_floating, widened
 from inbook.ops.rectifiers import logsigmoid
 
@@ -139,10 +139,11 @@ def kl_div(
     `reduction="batchmean"` gives the mean Kullback-Leibler divergence of the batch's examples.
     """
     require_tensor("kl_div", input=input, target=target)
-    is_per_example = reduction == "batchmean" and size_average is None and reduce is None
-    if reduction == "mean" and size_average is None and reduce is None:
+    reduction = older_reduction(size_average, reduce) or reduction
+    is_per_example = reduction == "batchmean"
+    if reduction == "mean":
         warn("kl_div: reduction='mean' also divides by the number of classes; the divergence is 'batchmean'")
-    reduction = "sum" if is_per_example else chosen_reduction(reduction, size_average, reduce)
+    reduction = "sum" if is_per_example else chosen_reduction(reduction)
     predicted, given = widened("kl_div", input), widened("kl_div", target)
     shares = given.exp() if log_target else given
     # A class with no share adds nothing, to the loss or to a gradient, whatever its logarithms are.
@@ -195,14 +196,12 @@ def gaussian_nll_loss(
     var = x.new_full(x.shape, var) if isinstance(var, int | float) else widened(function, var)
     if var.shape == x.shape[:-1]:
         var = var.unsqueeze(-1)
-    if var.ndim != x.ndim or [v for v, size in zip(var.shape, x.shape, strict=True) if v != size] not in (
-        [],
-        [1],
-    ):
+    differing = [own for own, size in zip(var.shape, x.shape, strict=False) if own != size]
+    if var.ndim != x.ndim or differing not in ([], [1]):
         raise explained(ValueError(f"{function}: var doesn't fit the input's shape"), input=input, var=var)
     if (var < 0).any():
         raise explained(ValueError(f"{function}: var has negative entries"), var=var)
     # The floor changes the value but not the gradient, so that a collapsed variance can recover.
     var = where(var < eps, var - var.detach() + eps, var)
     losses = (var.log() + (x - target).square() / var + (math.log(2 * math.pi) if full else 0)) / 2
-    return finished_loss(losses, None, chosen_reduction(reduction, None, None), input)
+    return finished_loss(losses, None, chosen_reduction(reduction), input)

@@ -11,9 +11,8 @@ from inbook.core.layout import Shape
 from inbook.ops.arguments import integer, per_axis
 from inbook.ops.copying import named
 from inbook.ops.creation import arange
-from inbook.ops.images import check_settings
+from inbook.ops.images import Sizes, check_settings
 from inbook.ops.padding import pad
-from inbook.ops.pooling import Sizes
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor

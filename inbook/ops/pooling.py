@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
@@ -13,12 +13,10 @@ from inbook.core.layout import Layout, Shape
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, per_axis
 from inbook.ops.copying import cast, named
-from inbook.ops.images import apply_to_images, check_settings, kernel_image
+from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
-
-Sizes: TypeAlias = int | Sequence[int]
 
 
 class Windows(NamedTuple):

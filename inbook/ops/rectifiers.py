@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -89,8 +90,8 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 def logsigmoid(input: Tensor) -> Tensor:
     """Return the logarithm of `sigmoid`, without its underflow."""
-    require_tensor("logsigmoid", input=input)
-    return named(softplus(input, -1, float("inf")), "LogSigmoidBackward0")
+    require_floating("logsigmoid", input)
+    return named(softplus(input, -1, math.inf).contiguous(), "LogSigmoidBackward0")
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:

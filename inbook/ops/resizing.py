@@ -86,7 +86,8 @@ def _blended(input: Tensor, axis: _Axis, mode: str, aligns: bool, antialias: boo
 
 
 def _one_for_each(name: str, value: Any, count: int) -> list[Any]:
-    values = list(value) if isinstance(value, tuple | list) or getattr(value, "ndim", 0) else [value] * count
+    is_several = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+    values = list(value) if is_several else [value] * count
     if len(values) != count:
         raise ValueError(f"expected a {name} for each of the input's {count} spatial dimensions, got {value}")
     return values
@@ -161,10 +162,11 @@ def interpolate(
         for axis in reversed(axes):
             input = _nearest(input, axis, mode == "nearest-exact")
         return named(input, printed)
-    is_bytes = input.dtype is dtypes.uint8 and mode != "area"
+    is_bytes = input.dtype is dtypes.uint8 and mode in ("bilinear", "bicubic")
     out = input.float() if is_bytes else widened("interpolate", input)
     for axis in reversed(axes):
-        keeps_size = axis.new == axis.old and (mode != "bicubic" or axis.step == 1)
-        out = out if keeps_size else _blended(out, axis, mode, aligns, antialias)
+        # As in PyTorch, a factor too small to change the size still moves the samples of plain bicubic.
+        is_left_alone = axis.new == axis.old and (mode != "bicubic" or antialias or axis.step == 1)
+        out = out if is_left_alone else _blended(out, axis, mode, aligns, antialias)
     out = out.round().clamp(0, 255) if is_bytes else out
     return named(cast(out.clone() if out is input else out.contiguous(), input.dtype), printed)

@@ -13,7 +13,7 @@ from inbook.ops.copying import cast
 from inbook.ops.losses import chosen_reduction, finished_loss
 from inbook.ops.matmul import linear
 from inbook.ops.norms import norm
-from inbook.ops.precision import narrowed, widened
+from inbook.ops.precision import narrowed, require_floating, widened
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -136,14 +136,14 @@ def triplet_margin_with_distance_loss(
 ) -> Tensor:
     """`triplet_margin_loss`, with any function for the distance."""
     _check_ranks("triplet_margin_loss", anchor=anchor, positive=positive, negative=negative)
+    require_floating("triplet_margin_loss", anchor)
     if not real_number("margin", margin) > 0:
         raise explained(ValueError(f"triplet_margin_loss: margin must be positive, got {margin}"))
     distance = distance_function or pairwise_distance
     near, far = distance(anchor, positive), distance(anchor, negative)
     far = minimum(far, distance(positive, negative)) if swap else far
-    return finished_loss(
-        (margin + near - far).clamp(min=0), None, chosen_reduction(reduction, None, None), anchor
-    )
+    losses = (margin + near - far).clamp(min=0)
+    return finished_loss(losses, None, chosen_reduction(reduction), anchor)
 
 
 def triplet_margin_loss(

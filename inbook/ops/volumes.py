@@ -11,8 +11,9 @@ from inbook.ops.arguments import per_axis
 from inbook.ops.convolution import CONVOLUTION, check_weight, conv2d, same_padding
 from inbook.ops.copying import named
 from inbook.ops.creation import arange
+from inbook.ops.images import Sizes
 from inbook.ops.padding import pad
-from inbook.ops.pooling import Sizes, adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from inbook.ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 from inbook.ops.precision import narrowed, widened
 
 if TYPE_CHECKING:

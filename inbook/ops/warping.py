@@ -57,10 +57,10 @@ def _taps(
     past = places - below
     if mode == "bicubic":
         taps = [(_folded(below + i, size, padding_mode, aligns), cubic(past - i)) for i in (-1, 0, 1, 2)]
+    elif mode == "bilinear":
+        taps = [(below, 1 - past), (below + 1, past)]
     else:
-        taps = (
-            [(below, 1 - past), (below + 1, past)] if mode == "bilinear" else [(places.round(), past * 0 + 1)]
-        )
+        taps = [(places.round(), past * 0 + 1)]  # so that the grid gets a gradient, of zeros
     inside = [(pixel >= 0) & (pixel < size) for pixel, _ in taps]
     return [
         (where(ok, pixel, 0).long(), weight * ok) for ok, (pixel, weight) in zip(inside, taps, strict=True)
@@ -79,22 +79,16 @@ def grid_sample(
     `padding_mode` says what lies outside: "zeros", the "border" repeated, or a "reflection".
     """
     require_tensor("grid_sample", input=input, grid=grid)
-    if mode not in _MODES or padding_mode not in _PADDING_MODES:
-        message = f"mode must be one of {_MODES} and padding_mode of {_PADDING_MODES}, got {mode!r} and {padding_mode!r}"
-        raise explained(ValueError(f"grid_sample: {message}"))
-    if (
-        input.ndim != 4
-        or grid.ndim != 4
-        or (len(grid), grid.shape[3]) != (len(input), 2)
-        or 0 in input.shape[2:]
-    ):
+    for name, given, choices in (("mode", mode, _MODES), ("padding_mode", padding_mode, _PADDING_MODES)):
+        if given not in choices:
+            raise explained(ValueError(f"grid_sample: {name} must be one of {choices}, got {given!r}"))
+    has_pixels = input.ndim == 4 and 0 not in input.shape[2:]
+    if not has_pixels or grid.ndim != 4 or (len(grid), grid.shape[3]) != (len(input), 2):
         error = RuntimeError("grid_sample: expected images (N, C, H, W) and a grid (N, H', W', 2)")
         raise explained(error, input=input, grid=grid)
     batch, channels, height, width = input.shape
-    pixels, points = (
-        widened("grid_sample", input).flatten(2),
-        widened("grid_sample", grid).flatten(1, 2)[:, None],
-    )
+    pixels = widened("grid_sample", input).flatten(2)
+    points = widened("grid_sample", grid).flatten(1, 2)[:, None]
     columns, rows = (
         _taps(points[..., d], size, mode, padding_mode, bool(align_corners))
         for d, size in enumerate((width, height))

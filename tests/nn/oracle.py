@@ -4,13 +4,14 @@ import numpy as np
 import torch
 
 import inbook
+from tests.ops.oracle import REFUSALS
 
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
 
 
 def assert_same(ours, theirs):
     if isinstance(theirs, torch.Tensor):
-        assert isinstance(ours, inbook.Tensor)
+        assert isinstance(ours, inbook.Tensor), ours
         assert ours.requires_grad == theirs.requires_grad
         np.testing.assert_allclose(ours.detach().numpy(), theirs.detach().numpy(), strict=True, **TOLERANCE)
     elif isinstance(theirs, dict):
@@ -20,7 +21,7 @@ def assert_same(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     else:
-        assert ours == theirs
+        assert not isinstance(ours, inbook.Tensor) and ours == theirs, f"{ours!r} is not {theirs!r}"
 
 
 def run_seeded(program, lib):
@@ -42,6 +43,20 @@ def same_as_pytorch(program):
         compare(program)
 
     return test
+
+
+def outcome(call):
+    """What a call returns, or that it was refused."""
+    try:
+        return call()
+    except (*REFUSALS, AssertionError):
+        return "refused"
+
+
+def tensors_in(value):
+    if isinstance(value, list | tuple):
+        return [tensor for each in value for tensor in tensors_in(each)]
+    return [value] if isinstance(value, inbook.Tensor | torch.Tensor) else []
 
 
 def nested_model(nn):

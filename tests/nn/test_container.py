@@ -122,3 +122,15 @@ def test_parameter_list(lib, nn):
 def test_mistakes_are_explained(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake()
+
+
+@same_as_pytorch
+def test_parameter_dict(lib, nn):
+    m = nn.ParameterDict({"right": nn.Parameter(lib.randn(2, 3)), "left": lib.randn(2)})
+    m["note"] = "text"
+    m.update([("z", lib.ones(1)), ("a", lib.zeros(1))])
+    seen = [repr(m), len(m), "left" in m, list(m.keys()), list(m.values()), m.get("absent", 4), m.pop("z")]
+    del m["note"]
+    seen += [dict(m.items()), m.state_dict()]
+    m.clear()
+    return seen, list(m.parameters())

@@ -138,3 +138,12 @@ def test_bad_hooks_are_explained():
     layer.register_forward_hook(lambda m, args, y: {"y": y})
     with pytest.warns(UserWarning, match="won't run.*dict"):
         layer(x)
+
+
+def test_the_outdated_backward_hook_acts_as_the_full_one():
+    layer, seen = nn.Linear(3, 2), []
+    with pytest.warns(FutureWarning, match="register_full_backward_hook"):
+        layer.register_backward_hook(lambda module, grad_input, grad_output: seen.extend(grad_input))
+    x = inbook.ones(4, 3, requires_grad=True)
+    layer(x).sum().backward()
+    assert [each.tolist() for each in seen] == [x.grad.tolist()]

@@ -20,6 +20,12 @@ CALLS = [
     ("kaiming_uniform_", {}),
     ("kaiming_uniform_", {"a": 0.2, "mode": "fan_out"}),
     ("kaiming_normal_", {}),
+    ("trunc_normal_", {}),
+    ("trunc_normal_", {"std": 0.02}),
+    ("trunc_normal_", {"mean": 1, "std": 2, "a": -0.5, "b": 3}),
+    ("trunc_normal_", {"a": 1, "b": 1.5}),
+    ("orthogonal_", {}),
+    ("orthogonal_", {"gain": 2}),
     ("kaiming_normal_", {"mode": "fan_out", "nonlinearity": "tanh"}),
 ]
 
@@ -54,8 +60,23 @@ def test_seeded_layers_start_with_pytorchs_very_bits():
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (2, 4), (4, 2)])
-def test_eye(shape):
-    compare(lambda lib, nn: nn.init.eye_(nn.Parameter(lib.rand(shape))))
+def test_matrices(shape):
+    def program(lib, nn):
+        first, second, third = (nn.Parameter(lib.rand(shape)) for _ in range(3))
+        return nn.init.eye_(first), nn.init.sparse_(second, 0.4, 2), nn.init.orthogonal_(third)
+
+    compare(program)
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 3), (6, 2, 3, 2), (2, 4, 1, 2, 3)])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_dirac(shape, groups):
+    compare(lambda lib, nn: nn.init.dirac_(nn.Parameter(lib.rand(shape)), groups))
+
+
+def test_an_outdated_name_warns_and_works():
+    with pytest.warns(FutureWarning, match="xavier_uniform_"):
+        assert init.xavier_uniform is init.xavier_uniform_
 
 
 @pytest.mark.parametrize(

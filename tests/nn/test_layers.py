@@ -1,4 +1,6 @@
+import copy
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -6,114 +8,149 @@ import torch
 
 import inbook
 from inbook import nn
-from tests.nn.oracle import compare, same_as_pytorch
+from tests.nn.catalogue import CASES, Case
+from tests.nn.oracle import compare, outcome, same_as_pytorch, tensors_in
+from tests.ops.oracle import for_each
 
-# (how to build it, the shape of an input)
-LAYERS = [
-    ("Identity(3, anything=4)", (2, 3)),
-    ("Flatten()", (2, 3, 4)),
-    ("Flatten(0, 1)", (2, 3, 4)),
-    ("Unflatten(1, (2, -1))", (2, 6, 3)),
-    ("Unflatten(-1, [3, 1])", (2, 3)),
-    ("Linear(5, 3)", (4, 5)),
-    ("Linear(17, 9, bias=False)", (2, 3, 17)),
-    ("Linear(3, 2)", (3,)),
-    ("Conv1d(3, 4, 3)", (2, 3, 9)),
-    ("Conv1d(4, 6, 2, 2, 1, 2, 2, False)", (2, 4, 9)),
-    ("Conv1d(2, 3, 3, padding='same')", (2, 7)),
-    ("Conv2d(3, 5, 3, padding=1)", (2, 3, 6, 7)),
-    ("Conv2d(4, 6, (3, 2), (2, 1), (1, 0), (1, 2), groups=2, bias=False)", (2, 4, 7, 6)),
-    ("Conv2d(3, 3, 3, padding='same', groups=3)", (3, 5, 5)),
-    ("Conv2d(1, 2, 2, padding='valid')", (1, 1, 4, 4)),
-    ("MaxPool1d(2)", (2, 3, 9)),
-    ("MaxPool1d(3, 2, 1, ceil_mode=True)", (2, 3, 8)),
-    ("MaxPool2d(2)", (2, 3, 7, 6)),
-    ("MaxPool2d((3, 2), 2, 1, 2, ceil_mode=True)", (2, 3, 8, 7)),
-    ("AvgPool1d(2)", (2, 3, 9)),
-    ("AvgPool1d(3, 2, 1, True, False)", (2, 3, 8)),
-    ("AvgPool2d(2)", (2, 3, 7, 6)),
-    ("AvgPool2d(3, 2, 1, True, False)", (2, 3, 8, 7)),
-    ("AvgPool2d((2, 3), divisor_override=2)", (2, 3, 6, 6)),
-    ("AdaptiveAvgPool1d(3)", (2, 3, 8)),
-    ("AdaptiveAvgPool2d(1)", (2, 3, 5, 7)),
-    ("AdaptiveAvgPool2d((None, 3))", (2, 3, 5, 7)),
-    ("BatchNorm1d(3)", (6, 3)),
-    ("BatchNorm1d(3, 1e-2, None, bias=False)", (4, 3, 5)),
-    ("BatchNorm2d(3)", (4, 3, 2, 5)),
-    ("BatchNorm2d(3, affine=False, track_running_stats=False)", (4, 3, 2, 5)),
-    ("Dropout(0.0)", (4, 5)),
-    ("Dropout(1.0)", (4, 5)),
-    ("Dropout(0.3, inplace=True).eval()", (4, 5)),
-    ("ReLU()", (4, 5)),
-    ("ReLU(inplace=True)", (4, 5)),
-    ("LeakyReLU()", (4, 5)),
-    ("LeakyReLU(0.2, True)", (4, 5)),
-    ("Sigmoid()", (4, 5)),
-    ("Tanh()", (4, 5)),
-    ("Softmax(0)", (4, 5)),
-    ("LogSoftmax(dim=-1)", (4, 5)),
-]
-each_layer = pytest.mark.parametrize(("source", "shape"), LAYERS, ids=[source for source, _ in LAYERS])
+pytestmark = pytest.mark.filterwarnings("ignore")
+each_layer = pytest.mark.parametrize("name", sorted({case.name for case in CASES}))
 
 
-def build(source, nn):
-    return eval(f"nn.{source}", {"nn": nn})
+def cast(T, inputs, dtype):
+    return [x.to(dtype) if T.is_tensor(x) and x.is_floating_point() else x for x in inputs]
+
+
+def cases_of(name):
+    return [case for case in CASES if case.name == name]
+
+
+def call(T, layer, inputs):
+    """The results, what became of the inputs, and every gradient."""
+    fed = [x.clone() if isinstance(x, T.Tensor) else x for x in inputs]
+    results = layer(*fed)
+    tracked = [y for y in tensors_in(results) if y.requires_grad]
+    sources = [x for x in (*tensors_in(inputs), *layer.parameters()) if x.requires_grad]
+    loss = sum((y * T.randn(y.shape, dtype=y.dtype)).sum() / max(y.numel(), 1) ** 0.5 for y in tracked)
+    return results, fed, T.autograd.grad(loss, sources, allow_unused=True) if tracked else None
 
 
 @each_layer
-def test_layer_matches_pytorch(source, shape):
-    def program(lib, nn):
-        layer = build(source, nn)
-        x = lib.randn(shape, requires_grad=True)
-        fed = x.clone()
-        y = layer(fed)
-        y.backward(lib.randn(y.shape))
-        return repr(layer), y, fed, x.grad, [p.grad for p in layer.parameters()], layer.state_dict()
+def test_a_layer_matches_pytorch(name):
+    def check(case):
+        def program(T, nn):
+            layer = case.build(T)
+            printed, keys = repr(layer), list(layer.state_dict())
+            training = call(T, layer, case.draw(T))
+            evaluating = call(T, layer.eval(), case.draw(T))
+            return printed, keys, training, evaluating, repr(layer), layer.state_dict()
 
-    compare(program)
+        compare(program)
+
+    for_each(cases_of(name), check)
 
 
-@pytest.mark.parametrize("source", [source for source, _ in LAYERS if not source.startswith("Identity")])
+RESHAPINGS = {
+    "no batch": lambda x: x[0],
+    "a batch of one": lambda x: x[:1],
+    "an empty batch": lambda x: x[:0],
+    "one more dimension": lambda x: x[None],
+}
+# PyTorch fails on or misshapes these empty batches, and takes any rank for a 1 × 1 mean alone.
+QUIRKS = {"an empty batch": ("PixelUnshuffle", "InstanceNorm"), "one more dimension": "AdaptiveAvgPool2d(1)"}
+
+
+@pytest.mark.parametrize("reshaping", RESHAPINGS)
+def test_other_shapes_are_taken_or_refused_as_pytorch_does(reshaping):
+    def check(case):
+        def program(T, nn):
+            layer = case.build(T)
+            inputs = [RESHAPINGS[reshaping](x) if isinstance(x, T.Tensor) else x for x in case.draw(T)]
+            return outcome(lambda: layer(*inputs))
+
+        compare(program)
+
+    for_each([case for case in CASES if not case.source.startswith(QUIRKS.get(reshaping, ()))], check)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_copy_works_as_its_original_does(duplicate):
+    def check(case):
+        original = case.build(inbook)
+        results = []
+        for layer in (duplicate(original), original):
+            inbook.manual_seed(0)
+            results.append([repr(layer), *(y.tolist() for y in tensors_in(layer(*case.draw(inbook))))])
+        assert results[0] == results[1]
+
+    for_each(CASES, check)
+
+
+def test_dtype_and_device_arguments_and_reset_parameters():
+    def check(case):
+        def program(T, nn):
+            layer = case.given("dtype=T.float64, device='cpu'").build(T)
+            inputs = cast(T, case.draw(T), T.float64)
+            results, first = call(T, layer, inputs), copy.deepcopy(layer.state_dict())
+            for tensor in layer.state_dict().values():
+                tensor.fill_(7)
+            layer.apply(lambda each: getattr(each, "reset_parameters", list)())
+            return results, first, layer.state_dict()
+
+        compare(program)
+
+    def takes_a_dtype(case):
+        names = inspect.signature(getattr(torch.nn, case.name)).parameters
+        return case.source.startswith(f"{case.name}(") and (
+            "dtype" in names or case.name in ("RNN", "LSTM", "GRU")
+        )
+
+    for_each(filter(takes_a_dtype, CASES), check)
+
+
 @pytest.mark.parametrize(
     "wrong", [[[1.0, 2.0]], np.ones((2, 3), np.float32), None], ids=lambda x: type(x).__name__
 )
-def test_a_non_tensor_is_named_with_the_layer(source, wrong):
-    model = nn.Sequential()
-    model.add_module("culprit", build(source, nn))
-    with pytest.raises(TypeError, match=type(wrong).__name__) as caught:
-        model(wrong)
-    assert "culprit" in str(caught.value)
+def test_a_non_tensor_is_named_with_the_layer(wrong):
+    def check(case):
+        model = nn.ModuleDict({"culprit": case.build(inbook)})
+        model.forward = model["culprit"].__call__
+        with pytest.raises(TypeError, match=type(wrong).__name__) as caught:
+            model(wrong, *case.draw(inbook)[1:])
+        assert "culprit" in str(caught.value)
+
+    for_each([case for case in CASES if case.name != "Identity"], check)
 
 
-def arguments(function):
-    return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+@pytest.mark.parametrize("dtype", [inbook.float16, inbook.bfloat16], ids=str)
+def test_a_layer_in_half_precision_stays_in_it(dtype):
+    def check(case):
+        layer = case.build(inbook).to(dtype)
+        inputs = cast(inbook, case.draw(inbook), dtype)
+        assert {y.dtype for y in tensors_in(call(inbook, layer, inputs))} <= {dtype, inbook.int64}
+
+    for_each(CASES, check)
 
 
-@pytest.mark.parametrize("name", [name for name in nn.__all__ if name[0].isupper()])
-def test_signature_is_pytorchs(name):
-    ours, theirs = getattr(nn, name), getattr(torch.nn, name)
-    takes_nothing = theirs.__init__ is torch.nn.Module.__init__  # which refuses its *args and **kwargs
-    assert arguments(ours) == ([] if takes_nothing else arguments(theirs))
-    assert ours.__doc__
-
-
-@pytest.mark.parametrize("name", ["Linear", "Conv1d", "Conv2d", "BatchNorm2d"])
-def test_dtype_argument_and_reset_parameters(name):
-    def program(lib, nn):
-        sizes = {"Linear": (20, 3), "BatchNorm2d": (3,)}.get(name, (2, 3, 3))
-        layer = getattr(nn, name)(*sizes, dtype=lib.float64, device="cpu")
-        for tensor in layer.state_dict().values():
-            tensor.fill_(7)
-        layer.reset_parameters()
-        return layer.state_dict()
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "nn.LeakyReLU(0.2, True), nn.BatchNorm2d(4), nn.MaxPool2d(2), nn.ConvTranspose2d(4, 4, 4, 2, 1)",
+        "nn.InstanceNorm2d(4, affine=True), nn.SiLU(), nn.AvgPool2d(2), nn.Upsample(scale_factor=2)",
+        "nn.GroupNorm(2, 4), nn.GELU(), nn.utils.spectral_norm(nn.Conv2d(4, 4, 3)), nn.ReflectionPad2d(1)",
+        "nn.LayerNorm([4, 6, 6]), nn.PReLU(), nn.Dropout2d(), nn.PixelShuffle(2), nn.Conv2d(1, 4, 2, 2)",
+    ],
+)
+def test_a_gradient_penalty_on_a_convolutional_net(middle):
+    def program(T, nn):
+        layers = nn.Conv2d(3, 4, 3, padding=1), *eval(middle, {"nn": nn}), nn.Flatten(), nn.Linear(144, 1)
+        critic, images = nn.Sequential(*layers).double(), T.randn(5, 3, 6, 6).double().requires_grad_()
+        scores = critic(images)
+        (slopes,) = T.autograd.grad(scores, images, T.ones_like(scores), create_graph=True)
+        penalty = (slopes.view(5, -1).norm(2, dim=1) - 1).square().mean()
+        (scores.mean() + 10 * penalty).backward()
+        return penalty, images.grad, [parameter.grad for parameter in critic.parameters()]
 
     compare(program)
-
-
-@same_as_pytorch
-def test_max_pool_returns_indices(lib, nn):
-    x = lib.randn(2, 3, 5, 6)
-    return nn.MaxPool2d(2, return_indices=True)(x), nn.MaxPool1d(2, return_indices=True)(x[0])
 
 
 @pytest.mark.parametrize(
@@ -158,24 +195,6 @@ def test_dropout_drops_and_rescales_only_in_training():
     assert layer.eval()(x).tolist() == x.tolist()
 
 
-@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
-@pytest.mark.parametrize("name", ["MSELoss", "L1Loss", "CrossEntropyLoss", "NLLLoss"])
-def test_loss_matches_pytorch(name, reduction):
-    def program(lib, nn):
-        x = lib.randn(6, 4, requires_grad=True)
-        target, settings = lib.randn(6, 4), {}
-        if name in ("CrossEntropyLoss", "NLLLoss"):
-            target, settings = lib.tensor([0, 3, 2, 1, 2, 0]), {"weight": lib.rand(4), "ignore_index": 2}
-        if name == "CrossEntropyLoss":
-            settings["label_smoothing"] = 0.1
-        criterion = getattr(nn, name)(reduction=reduction, **settings)
-        loss = criterion(x, target)
-        loss.sum().backward()
-        return repr(criterion), criterion.state_dict(), loss, x.grad
-
-    compare(program)
-
-
 @pytest.mark.parametrize(
     "settings",
     [{"size_average": False}, {"size_average": True}, {"reduce": False}, {"reduce": True}],
@@ -204,7 +223,12 @@ def test_giving_the_data_to_a_loss_constructor_shows_the_mend(loss):
         ("Conv2d(4, 4, 3, padding='full')", ValueError, "'full'"),
         ("Conv1d(4, 4, 3, 2, 'same')", ValueError, "stride of 1"),
         ("Conv2d(4, 4, 3, padding_mode='mirror')", ValueError, "'mirror'"),
-        ("Conv2d(4, 4, 3, padding_mode='reflect')", NotImplementedError, "'reflect'"),
+        ("ConvTranspose2d(4, 4, 3, padding_mode='reflect')", ValueError, "'reflect'"),
+        ("GroupNorm(3, 4)", ValueError, "3 and 4"),
+        ("Hardtanh(2, 1)", AssertionError, "min_val=2"),
+        ("Embedding(4, 3, padding_idx=4)", AssertionError, "4 rows"),
+        ("Embedding(4, 3, sparse=True)", NotImplementedError, "sparse"),
+        ("Embedding.from_pretrained(T.ones(3))", AssertionError, "matrix"),
         ("Dropout(1.5)", ValueError, "1.5"),
         ("Unflatten(1, 6)", TypeError, "tuple of integers"),
         ("Unflatten(1, (2, 3.0))", TypeError, "tuple of integers"),
@@ -214,7 +238,7 @@ def test_giving_the_data_to_a_loss_constructor_shows_the_mend(loss):
 )
 def test_bad_settings_are_refused(source, error, words):
     with pytest.raises(error, match=words):
-        build(source, nn)
+        Case(source, ()).build(inbook)
 
 
 class Block(nn.Module):

@@ -9,7 +9,7 @@ import pytest
 import inbook
 from inbook import nn
 from inbook.core.state import current
-from tests.nn.oracle import compare, nested_model, same_as_pytorch
+from tests.nn.oracle import compare, nested_model, outcome, same_as_pytorch
 
 
 def layout(module):
@@ -148,10 +148,10 @@ def test_members_are_plain_attributes():
     assert "0" not in dir(model.encoder)
 
 
-CASTS = ["double()", "half()", "double().float()", "to('cpu', lib.float64)", "to(dtype=lib.float16)"]
+CASTS = [".double()", ".half()", ".bfloat16().float()", ".to('cpu', lib.float64)", ".to(dtype=lib.float16)"]
 
 
-@pytest.mark.parametrize("cast", [*CASTS, "to(lib.ones(1).double())", "to(lib.device('cpu'))", "cpu()"])
+@pytest.mark.parametrize("cast", [*CASTS, ".to(lib.ones(1).double())", ".to(lib.device('cpu'))", ".cpu()"])
 def test_casting_keeps_parameters_gradients_and_integers(cast):
     def program(lib, nn):
         model = nested_model(nn)
@@ -159,7 +159,7 @@ def test_casting_keeps_parameters_gradients_and_integers(cast):
         parameters = list(model.parameters())
         for tensor in (*model.state_dict().values(), *(p.grad for p in parameters)):
             tensor.fill_(3)  # exact in every dtype
-        assert eval(f"model.{cast}", {"model": model, "lib": lib}) is model
+        assert eval(f"model{cast}", {"model": model, "lib": lib}) is model
         assert list(map(id, model.parameters())) == list(map(id, parameters))
         return model.state_dict(keep_vars=True), [p.grad for p in parameters], layout(model.encoder[1])
 
@@ -302,3 +302,33 @@ def test_a_mistake_is_explained_and_changes_nothing(mistake, error, words):
     with pytest.raises(error, match=words):
         exec(mistake, {"m": model, "nn": nn, "t": inbook.ones(2)})
     assert layout(model) == before
+
+
+@same_as_pytorch
+def test_members_are_found_and_replaced_by_path(lib, nn):
+    model = nested_model(nn)
+    model.set_submodule("encoder.2", nn.ReLU(), strict=True)
+    model.set_submodule("heads.extra", nn.Linear(2, 2))
+    model.register_module("last", nn.Tanh())
+    missing = [
+        outcome(lambda: model.set_submodule("", nn.ReLU())),
+        *(hasattr(model.heads, name) for name in ("extra", "other")),
+    ]
+    for mistake in (
+        model.get_parameter,
+        model.get_buffer,
+        lambda path: model.set_submodule(path, model, True),
+    ):
+        with pytest.raises(AttributeError, match="other"):
+            mistake("heads.other")
+    found = model.get_parameter("encoder.0.bias"), model.get_buffer("encoder.1.running_var")
+    return repr(model), found, missing
+
+
+@same_as_pytorch
+def test_type_casts_by_dtype_or_tensor_type(lib, nn):
+    return [nn.Linear(2, 3).type(kind).state_dict() for kind in (lib.float64, lib.DoubleTensor)]
+
+
+def test_type_leaves_a_counter_an_integer():
+    assert nn.BatchNorm1d(2).type(inbook.float64).num_batches_tracked.dtype is inbook.int64

@@ -39,3 +39,12 @@ def test_bad_data_is_refused():
         nn.Parameter([1.0, 2.0])
     with pytest.raises(RuntimeError, match="floating"):
         nn.Parameter(inbook.arange(3))
+
+
+@same_as_pytorch
+def test_assigning_a_buffer_registers_it(lib, nn):
+    model = nn.Module()
+    model.kept, model.scratch = nn.Buffer(lib.ones(2)), nn.Buffer(lib.zeros(2), persistent=False)
+    model.kept = model.kept + 1
+    kinds = isinstance(model.scratch, nn.Buffer), isinstance(lib.ones(1), nn.Buffer)
+    return kinds, dict(model.double().named_buffers()), model.state_dict()

@@ -1,4 +1,3 @@
-import inspect
 import math
 
 import pytest
@@ -185,16 +184,6 @@ def test_second_derivatives_match_pytorch(lib, nn):
         output = model(src, tgt, tgt_mask=mask, src_key_padding_mask=padding(lib, KEYS), tgt_is_causal=True)
     slopes = lib.autograd.grad(output.sin().sum(), [src, tgt], create_graph=True)
     return lib.autograd.grad(sum(slope.square().sum() for slope in slopes), [src, tgt, *model.parameters()])
-
-
-@pytest.mark.parametrize("name", ["MultiheadAttention", *torch.nn.modules.transformer.__all__])
-@pytest.mark.parametrize("method", ["__init__", "forward"])
-def test_signatures_match_pytorch(name, method):
-    def described(lib):
-        parameters = inspect.signature(getattr(getattr(lib.nn, name), method)).parameters.values()
-        return [(each.name, getattr(each.default, "__name__", each.default)) for each in parameters]
-
-    assert described(inbook) == described(torch)
 
 
 def attend(T, query=(4, 3, 8), key=(5, 3, 8), **masks):

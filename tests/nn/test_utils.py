@@ -27,7 +27,8 @@ def test_clipping_by_norm_matches_pytorch(settings, limit):
     def program(lib, nn):
         gradients = lib.randn(()), lib.randn(7, 5).t(), lib.randn(6, 4)[:, ::2], lib.randn(20_011)
         parameters = [*with_gradients(*gradients), lib.ones(2)]
-        return nn.utils.clip_grad_norm_(iter(parameters), limit, **settings), gradients
+        total = nn.utils.get_total_norm(gradients, **settings)
+        return total, nn.utils.clip_grad_norm_(iter(parameters), limit, **settings), gradients
 
     compare(program)
 
@@ -87,7 +88,9 @@ def test_padding_matches_pytorch(batch_first, side):
         padded = nn.utils.rnn.pad_sequence(sequences, batch_first, -1, side)
         gradients = lib.autograd.grad(padded, sequences, lib.randn(padded.shape))
         tokens = nn.utils.rnn.pad_sequence((lib.arange(3), lib.ones(1)), batch_first, padding_side=side)
-        return padded, padded.is_contiguous(), gradients, tokens
+        # A clone, since PyTorch transposes its argument in place.
+        again = nn.utils.rnn.unpad_sequence(padded.clone(), lib.tensor([2, 4, 0, 1]), batch_first)
+        return padded, padded.is_contiguous(), gradients, tokens, again
 
     compare(program)
 
@@ -110,27 +113,28 @@ def test_packing_matches_pytorch(batch_first, lengths):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        ("weight", {}),
-        ("weight", {"dim": 1}),
-        ("weight", {"dim": None}),
-        ("weight", {"name": "bias"}),
-        ("spectral", {}),
-        ("spectral", {"n_power_iterations": 3, "dim": 2}),
+        ("weight_norm", {}),
+        ("weight_norm", {"dim": 1}),
+        ("weight_norm", {"dim": None}),
+        ("weight_norm", {"name": "bias"}),
+        ("spectral_norm", {}),
+        ("spectral_norm", {"n_power_iterations": 3, "dim": 2}),
     ],
     ids=str,
 )
 @pytest.mark.parametrize("layer", ["Conv2d", "ConvTranspose2d"])
 def test_normalised_weights_match_pytorch(layer, kind, settings):
     def program(lib, nn):
-        model, x = (
-            getattr(nn.utils, f"{kind}_norm")(getattr(nn, layer)(2, 3, 2), **settings),
-            lib.randn(1, 2, 3, 3),
-        )
+        model, x = getattr(nn.utils, kind)(getattr(nn, layer)(2, 3, 2), **settings), lib.randn(1, 2, 3, 3)
         first = model.weight.detach().clone()
         (model(x) + model(x * 2)).mean().backward()
         gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
         state, output = copy.deepcopy(model.state_dict()), model.eval()(x)
-        getattr(nn.utils, f"remove_{kind}_norm")(model, settings.get("name", "weight"))
+        name = settings.get("name", "weight")
+        if kind == "weight_norm":
+            nn.utils.remove_weight_norm(model, name)
+        else:
+            nn.utils.remove_spectral_norm(model, name)
         return first, gradients, state, output, model.state_dict(), model(x)
 
     compare(program)

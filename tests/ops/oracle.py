@@ -1,6 +1,7 @@
 """Carrying tensors between PyTorch and inbook, and comparing what the two compute."""
 
 import numpy as np
+import pytest
 import torch
 
 import inbook
@@ -11,6 +12,18 @@ FLOATS = ["float16", "bfloat16", "float32", "float64"]
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", *FLOATS]
 # Relative to each element, plus as much again of the largest, which allows for sums that cancel.
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 4e-6, "float64": 1e-13}
+REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
+
+
+def for_each(cases, check):
+    """One test for many cases, since pytest spends longer on a test than most of these checks take."""
+    failures = []
+    for case in cases:
+        try:
+            check(case)
+        except (Exception, pytest.fail.Exception) as error:
+            failures.append(f"[{case}] {type(error).__name__}: {error}")
+    assert not failures, "\n".join(failures)
 
 
 def dtype_name(tensor):

@@ -78,6 +78,8 @@ class Row(NamedTuple):
     # The two ways in which a row may declare that inbook differs from PyTorch.
     floats_only: bool = False  # integers are refused
     always_contiguous: bool = False  # whatever the inputs' memory order
+    # Where PyTorch's second derivative is missing or inexact, finite differences take its place.
+    has_second_oracle: bool = True
 
     def __str__(self):
         return " ".join([self.expression, *("x".join(map(str, x.shape)) or "0-d" for x in self.inputs)])

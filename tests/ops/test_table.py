@@ -6,7 +6,7 @@ import torch
 import inbook
 from inbook.core.op import ALL_OPS, Kind
 from inbook.core.state import current
-from tests.ops.oracle import DTYPES, FLOATS, LAYOUTS, assert_same, gradients, to_inbook
+from tests.ops.oracle import DTYPES, FLOATS, LAYOUTS, REFUSALS, assert_same, for_each, gradients, to_inbook
 from tests.ops.rows import (
     assert_all_same,
     both_inputs,
@@ -17,18 +17,6 @@ from tests.ops.rows import (
 
 TABLE = whole_table()
 each_row = pytest.mark.parametrize("row", TABLE, ids=str)
-REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
-
-
-def for_each(cases, check):
-    """One test for many cases, since pytest spends longer on a test than most of these checks take."""
-    failures = []
-    for case in cases:
-        try:
-            check(case)
-        except (Exception, pytest.fail.Exception) as error:
-            failures.append(f"[{case}] {type(error).__name__}: {error}")
-    assert not failures, "\n".join(failures)
 
 
 def check_refusal(row, dtype, refusal):
@@ -129,6 +117,11 @@ def test_finite_differences(row):
 
 @each_differentiable_row
 def test_second_derivatives(row):
+    if not row.has_second_oracle:
+        inputs, _ = both_inputs(row, "float64")
+        row.track(inputs)
+        check_finite_differences(lambda *inputs: first_derivative(row, inbook, inputs), inputs)
+        return
     found = []
     for framework, inputs in zip((inbook, torch), both_inputs(row, "float64"), strict=True):
         leaves = row.track(inputs)

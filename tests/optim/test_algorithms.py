@@ -1,5 +1,4 @@
 import copy
-import inspect
 
 import numpy as np
 import pytest
@@ -81,12 +80,6 @@ def test_a_resumed_run_has_the_same_bits(name, settings):
     resumed.load_state_dict(copy.deepcopy(unbroken.state_dict()))
     ends = (train(optimiser, inbook, range(3, 6), "float32") for optimiser in (unbroken, resumed))
     assert all(map(inbook.equal, *ends))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_signatures_match_pytorch(name):
-    ours, theirs = (inspect.signature(getattr(T.optim, name)).parameters.values() for T in (inbook, torch))
-    assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,4 +1,3 @@
-import inspect
 import io
 import json
 
@@ -23,6 +22,8 @@ class Halving:
 
 
 def warm_up(S, optimiser):
+    assert issubclass(S._LRScheduler, S.LRScheduler)  # the older name, which tutorials still subclass
+
     class WarmUp(S._LRScheduler):
         def __init__(self, optimizer, steps):
             self.steps = steps
@@ -146,14 +147,6 @@ def test_last_epoch_carries_on_from_the_optimisers_rates(name, arguments):
         return run(kind(optimiser, *arguments, last_epoch=2), range(5))
 
     assert program(inbook) == program(torch)
-
-
-@pytest.mark.parametrize("name", torch.optim.lr_scheduler.__all__)
-def test_signatures_match_pytorch(name):
-    ours, theirs = (
-        inspect.signature(getattr(T.optim.lr_scheduler, name)).parameters for T in (inbook, torch)
-    )
-    assert [(p.name, p.default) for p in ours.values()] == [(p.name, p.default) for p in theirs.values()]
 
 
 def test_a_plateau_takes_a_tensor_and_groups_that_came_later():

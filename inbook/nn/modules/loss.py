@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 
 from inbook._tensor import Tensor
 from inbook.nn import functional as F
 from inbook.nn.modules.distance import PairwiseDistance
 from inbook.nn.modules.module import Module
+from inbook.ops.losses import older_reduction
 
 __all__ = [
     "BCELoss",
@@ -38,16 +38,9 @@ class _Loss(Module):
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__()
-        name = type(self).__name__
         if isinstance(size_average, Tensor):
-            raise TypeError(f"make the loss first and then call it: {name}()(input, target)")
-        if size_average is not None or reduce is not None:
-            if reduce is not None and not reduce:
-                reduction = "none"
-            else:
-                reduction = "mean" if size_average is None or size_average else "sum"
-            warnings.warn(f"{name}'s size_average and reduce are outdated: write {reduction=}", stacklevel=2)
-        self.reduction = reduction
+            raise TypeError(f"make the loss first and then call it: {type(self).__name__}()(input, target)")
+        self.reduction = older_reduction(size_average, reduce) or reduction
 
 
 class _WeightedLoss(_Loss):

@@ -77,8 +77,8 @@ class RMSNorm(_Norm):
         self.eps = eps
         self.elementwise_affine = elementwise_affine
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {describe_settings(self, 'eps', 'elementwise_affine')}"

@@ -82,8 +82,9 @@ def _reversing_rows(sizes: Tensor) -> Tensor:
     """The order of a packed sequence's rows that reverses each sequence within its own length."""
     is_present = arange(int(sizes[0])) < sizes[:, None]
     steps, sequences = is_present.nonzero().unbind(1)
-    first_rows: Tensor = sizes.cumsum(0) - sizes
-    return first_rows[is_present.sum(0)[sequences] - 1 - steps] + sequences
+    first_rows = sizes.cumsum(0) - sizes
+    rows: Tensor = first_rows[is_present.sum(0)[sequences] - 1 - steps] + sequences
+    return rows
 
 
 def _plain_mode(nonlinearity: str) -> str:

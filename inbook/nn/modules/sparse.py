@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
@@ -127,10 +127,23 @@ class EmbeddingBag(_Table):
         self.include_last_offset = include_last_offset
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *settings: Any, **named: Any) -> Self:
-        """Make a layer whose table shares the memory of `embeddings`. The settings start at `max_norm`."""
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """Make a layer whose table shares the memory of `embeddings`. With `freeze` it isn't trained."""
         rows, columns = _size_of(embeddings)
-        return cls(rows, columns, *settings, **{**named, "_weight": embeddings}).requires_grad_(not freeze)
+        settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        bag = cls(rows, columns, *settings, embeddings, include_last_offset, padding_idx)
+        return bag.requires_grad_(not freeze)
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
@@ -148,7 +161,6 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        sizes = (
-            f"{self.num_embeddings}, {self.embedding_dim}{describe_changes(self, max_norm=None, norm_type=2)}"
-        )
-        return f"{sizes}, mode={self.mode!r}{describe_changes(self, padding_idx=None)}"
+        norms = describe_changes(self, max_norm=None, norm_type=2)
+        padding = describe_changes(self, padding_idx=None)
+        return f"{self.num_embeddings}, {self.embedding_dim}{norms}, mode={self.mode!r}{padding}"

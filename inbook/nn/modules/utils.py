@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from inbook.core.devices import device
+from inbook.ops.images import Sizes as Sizes
 
 Device: TypeAlias = device | str
-# One number for every spatial dimension, or a number for each.
-Sizes: TypeAlias = int | Sequence[int]
 
 
 def per_dimension(sizes: Sizes, rank: int) -> tuple[int, ...]:

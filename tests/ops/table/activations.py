@@ -12,4 +12,6 @@ ROWS = [
         for shape, dim in [((3, 19), -1), ((2, 5, 3, 4), 1), ((5, 3), 0), ((), 0), ((0, 3), 1), ((3, 0), 1)]
     ),
     row("t.softmax(a, 1, dtype=t.float64)", (3, 5)),
+    row("F.relu_(a * 1), F.sigmoid(a), F.tanh(a)", (3, 7)),
+    row("F.leaky_relu_(a * 1, 0.2)", (3, 7)),
 ]

@@ -8,7 +8,7 @@ IMAGES, VOLUMES = (2, 3, 4, 5), (2, 2, 5, 4, 3)
 ROWS = [
     row("F.pad(a, (1, 2, -1, 3), value=1)", IMAGES),
     *(row(f"F.pad(a, (2, 1, 3, -1), {mode!r})", IMAGES) for mode in ("reflect", "replicate", "circular")),
-    row("F.interpolate(a, scale_factor=(2, 3))", IMAGES),
+    row("F.interpolate(a, scale_factor=(2, 3))", IMAGES, always_contiguous=False),
     row("F.interpolate(a, (7, 3), mode='nearest-exact')", IMAGES),
     row("F.interpolate(a, scale_factor=1.7, mode='linear')", (2, 3, 5)),
     row("F.interpolate(a, (3, 7), mode='area')", IMAGES),
@@ -29,5 +29,29 @@ ROWS = [
         "[F.embedding_bag(a, b, t.tensor([0, 3, 3]), mode=mode, padding_idx=1) for mode in ('mean', 'max')]",
         index((8,), 5),
         (5, 3),
+        has_second_oracle=False,
+    ),
+    row("F.interpolate(a * 1.0, (7, 3), mode='bicubic', align_corners=True)", IMAGES),
+    row("F.interpolate(a * 1.0, (2, 8), mode='bilinear')", IMAGES),
+    row("F.max_unpool1d(*F.max_pool1d(a, 2, return_indices=True), 2)", (2, 3, 8)),
+    row(
+        "F.conv_transpose2d(a, b, c, (2, 3), 1, (1, 0), dilation=(1, 2))",
+        IMAGES,
+        (3, 2, 3, 2),
+        (2,),
+        floats_only=True,
+        always_contiguous=False,
+    ),
+    row(
+        "F.affine_grid(a, (2, 1, 3, 4), True), F.affine_grid(a, (2, 1, 2, 5), False)",
+        (2, 2, 3),
+        floats_only=True,
+    ),
+    row(
+        "F.grid_sample(a, b, align_corners=False)",
+        IMAGES,
+        (2, 3, 2, 2),
+        floats_only=True,
+        has_second_oracle=False,
     ),
 ]

@@ -12,12 +12,14 @@ def signs(*shape):
 SHAPE = (4, 5)
 WEIGHTS = constant(positive(5))
 ROWS = [
-    row("F.binary_cross_entropy(a, b)", chances(*SHAPE), constant(chances(*SHAPE))),
+    # PyTorch adds 1e-12 to both probabilities in this loss's second derivative.
+    row("F.binary_cross_entropy(a, b)", chances(*SHAPE), chances(*SHAPE), has_second_oracle=False),
     row(
         "F.binary_cross_entropy(a, b, c, reduction='sum')",
         chances(*SHAPE),
         constant(chances(*SHAPE)),
         WEIGHTS,
+        has_second_oracle=False,
     ),
     row("F.binary_cross_entropy_with_logits(a, b)", SHAPE, chances(*SHAPE)),
     row(
@@ -55,4 +57,11 @@ ROWS = [
     row("F.cosine_similarity(a, b)", (4, 1), SHAPE),
     row("F.pairwise_distance(a, b, keepdim=True)", SHAPE, (5,)),
     row("F.bilinear(a, b, c, d)", (2, 3), (2, 4), (5, 3, 4), (5,), floats_only=True),
+    row(
+        "F.triplet_margin_with_distance_loss(a, b, c, distance_function=t.mul)",
+        SHAPE,
+        SHAPE,
+        SHAPE,
+        floats_only=True,
+    ),
 ]

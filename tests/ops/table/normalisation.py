@@ -15,6 +15,6 @@ ROWS = [
     row("F.batch_norm(a, b, c, d, e, training=True), b, c", (0, 3), *RUNNING, (3,), (3,), floats_only=True),
     row("F.group_norm(a, 2, b, c)", (2, 4, 3, 5), (4,), (4,), always_contiguous=True),
     row("F.group_norm(a, 1, eps=0.1)", (3, 4), always_contiguous=True),
-    row("F.instance_norm(a, b, c, d, e), b, c", (2, 3, 4, 5), *RUNNING, (3,), (3,), always_contiguous=True),
+    row("F.instance_norm(a, b, c, d, e)", (2, 3, 4, 5), *RUNNING, (3,), (3,), always_contiguous=True),
     row("F.local_response_norm(a, 4, 0.5)", (2, 5, 3), floats_only=True),
 ]

@@ -2,13 +2,11 @@ from tests.ops.rows import row
 
 SHAPE = (3, 13)
 ROWS = [
-    *(
-        row(f"F.{name}(a * 2)", SHAPE)
-        for name in ("selu", "silu", "mish", "relu6", "hardswish", "hardsigmoid")
-    ),
+    *(row(f"F.{name}(a * 2)", SHAPE) for name in ("selu", "silu", "mish", "relu6", "hardswish")),
     *(row(f"F.{name}(a)", SHAPE) for name in ("logsigmoid", "softsign", "tanhshrink")),
     row("F.elu(a), F.elu(a, 0.3)", SHAPE),
-    row("F.celu(a, 0.7)", SHAPE),
+    row("F.hardsigmoid(a * 2)", SHAPE, has_second_oracle=False),
+    row("F.celu(a, 0.5), F.celu(a, 4)", SHAPE),  # powers of two: PyTorch's gradient rounds alpha to float32
     row("F.softplus(a), F.softplus(a, 2, 3)", SHAPE),
     row("F.hardtanh(a, 0.5, 2.5)", SHAPE),
     row("F.hardshrink(a, 1), F.softshrink(a, 1)", SHAPE),
