@@ -240,3 +240,18 @@ def test_mistakes_raise_what_pytorch_raises(mistake, message):
         mistake(torch, torch.distributions)
     with pytest.raises(theirs.type, match=message):
         mistake(inbook, distributions)
+
+
+BOUNDS = {"greater_than": "(0)", "less_than": "(1)", "interval": "(0, 2)", "integer_interval": "(0, 2)"}
+BOUNDS["independent"] = "(constraints.positive, 2)"
+
+
+@pytest.mark.parametrize("name", [name for name in distributions.constraints.__all__ if name.islower()])
+def test_a_constraint_takes_what_pytorchs_takes(name):
+    def program(T, nn):
+        constraints = T.distributions.constraints
+        made = eval(f"constraints.{name}{BOUNDS.get(name, '')}")
+        values = T.tensor([[[0, 1], [0.25, 0.75]], [[-1, 2], [3, math.nan]], [[0.5, 2], [math.inf, 1]]])
+        return made.check(values), made.event_dim, isinstance(made, constraints.Constraint)
+
+    compare(program)

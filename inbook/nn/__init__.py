@@ -115,7 +115,7 @@ from inbook.nn.modules.pooling import (
     MaxUnpool1d,
     MaxUnpool2d,
 )
-from inbook.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from inbook.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell
 from inbook.nn.modules.sparse import Embedding, EmbeddingBag
 from inbook.nn.modules.transformer import (
     Transformer,
@@ -229,6 +229,7 @@ __all__ = [
     "PixelUnshuffle",
     "PoissonNLLLoss",
     "RMSNorm",
+    "RNNBase",
     "RNNCell",
     "ReLU",
     "ReLU6",

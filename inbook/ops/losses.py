@@ -153,9 +153,10 @@ def smooth_l1_loss(
         raise explained(RuntimeError(f"smooth_l1_loss: beta can't be negative, got {beta}"))
     if beta == 0:
         return l1_loss(input, target, reduction=reduction)
+    require_tensor("smooth_l1_loss", input=input, target=target)
+    input = cast(input, dtypes.promote_types(input.dtype, target.dtype))
     losses = _huber("smooth_l1_loss", input, target, beta) / beta
-    common = dtypes.promote_types(input.dtype, target.dtype)
-    return named(cast(reduced(losses, reduction), common), "SmoothL1LossBackward0")
+    return finished_loss(losses, None, reduction, input, "SmoothL1LossBackward0")
 
 
 def huber_loss(

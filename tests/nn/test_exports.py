@@ -22,7 +22,7 @@ MODULE_TESTS = source_of(
 )
 # Each namespace, and the code of the cases that compare it with PyTorch's.
 CASES_OF = {
-    "nn": " ".join(f"nn.{case}" for case in CASES) + MODULE_TESTS,
+    "nn": " ".join(f"nn.{case}" for case in CASES) + MODULE_TESTS + source_of("nn/test_rnn.py"),
     "nn.functional": " ".join(map(str, whole_table()))
     + source_of("nn/test_functional.py").partition("mistakes_raise")[0],
     "nn.init": source_of("nn/test_init.py"),
@@ -43,16 +43,22 @@ def exported(path):
 def methods(cls):
     if not inspect.isclass(cls) or issubclass(cls, inbook.Tensor):
         return []
-    return [name for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name))]
+    return [name for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name, None))]
 
 
 def without_a_case(names, code):
-    return [name for name in names if not re.search(rf'[."]{name}[(")]', code)]
+    return [name for name in names if not re.search(rf'[."]{name}[(",)]', code)]
 
 
 @each_namespace
 def test_every_name_has_a_case(path):
     assert without_a_case(exported(path), CASES_OF[path]) == []
+
+
+def test_every_layer_is_in_the_catalogue():
+    holders = ("Module", "Parameter", "Buffer", "Uninitialized", "RNNBase")  # which can't be called
+    layers = {name for name in exported("nn") if not name.startswith(holders)}
+    assert layers == {case.name for case in CASES}
 
 
 def test_every_method_of_a_module_has_a_case():

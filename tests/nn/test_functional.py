@@ -150,6 +150,12 @@ def test_a_target_of_another_dtype_is_taken_wherever_pytorch_takes_it(name):
     for_each(["int64", "float64", "float16"], check)
 
 
+@same_as_pytorch
+def test_integer_predictions_meet_a_floating_point_target(T, nn):
+    F, x, target = nn.functional, T.arange(5), T.randn(5)
+    return F.smooth_l1_loss(x, target), F.l1_loss(x, target), F.mse_loss(x, target)
+
+
 @pytest.mark.parametrize(
     ("source", "words"),
     [

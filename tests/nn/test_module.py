@@ -332,3 +332,21 @@ def test_type_casts_by_dtype_or_tensor_type(lib, nn):
 
 def test_type_leaves_a_counter_an_integer():
     assert nn.BatchNorm1d(2).type(inbook.float64).num_batches_tracked.dtype is inbook.int64
+
+
+def test_compiling_checks_its_settings_and_changes_nothing():
+    layer, x = nn.Linear(2, 3), inbook.ones(2)
+    before = layer(x).tolist()
+    layer.compile(mode="reduce-overhead")
+    assert layer(x).tolist() == before
+    with pytest.raises(ValueError, match="'fastest'"):
+        layer.compile(mode="fastest")
+
+
+def test_a_method_that_only_pytorch_has_says_so():
+    layer = nn.Linear(2, 3)
+    with pytest.raises(AttributeError, match=r"is not in it.*register_full_backward_hook"):
+        layer.register_full_backward_pre_hook(print)
+    assert all(hasattr(layer, name) for name in dir(layer))
+    layer.to_empty = nn.Parameter(inbook.ones(1))
+    assert layer.to_empty is layer.get_parameter("to_empty")

@@ -169,3 +169,8 @@ def test_mistakes_raise_what_pytorch_raises(mistake, message):
         mistake(torch)
     with pytest.raises(theirs.type, match=message):
         mistake(inbook)
+
+
+@same_as_pytorch
+def test_the_layers_share_a_base(lib, nn):
+    return [isinstance(kind(2, 3), nn.RNNBase) for kind in (nn.RNN, nn.LSTM, nn.GRU, nn.GRUCell)]

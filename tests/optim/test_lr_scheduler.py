@@ -21,10 +21,8 @@ class Halving:
         return self.factor
 
 
-def warm_up(S, optimiser):
-    assert issubclass(S._LRScheduler, S.LRScheduler)  # the older name, which tutorials still subclass
-
-    class WarmUp(S._LRScheduler):
+def warm_up(base, optimiser):
+    class WarmUp(base):
         def __init__(self, optimizer, steps):
             self.steps = steps
             super().__init__(optimizer)
@@ -54,7 +52,8 @@ JUMPING = {
     "own cycles": lambda S, o: S.CyclicLR(o, 0.01, 0.2, 2, scale_fn=lambda cycle: 1 / cycle),
     "one cycle": lambda S, o: S.OneCycleLR(o, [0.5, 0.2], epochs=2, steps_per_epoch=7),
     "three phases": lambda S, o: S.OneCycleLR(o, 0.5, 14, anneal_strategy="linear", three_phase=True),
-    "subclass": warm_up,
+    "subclass": lambda S, o: warm_up(S._LRScheduler, o),
+    "subclass by the newer name": lambda S, o: warm_up(base=S.LRScheduler, optimiser=o),
 }
 SCHEDULES = JUMPING | {
     "callable": lambda S, o: S.LambdaLR(o, Halving()),

@@ -11,9 +11,11 @@ from weakref import ref
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
+from inbook.compiler import compile as compiled
 from inbook.core import dtypes
 from inbook.core.errors import explained, name_the_layer
 from inbook.core.hooks import HookHandle
+from inbook.core.missing import no_such_name
 from inbook.core.state import current
 from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
 from inbook.nn.modules._loading import IncompatibleKeys, load_state
@@ -40,6 +42,17 @@ class _SetByInit:
         raise _forgot_init(module)
 
 
+class _Lacking:
+    """A method of PyTorch's that says that it isn't here. A `__getattr__` would slow every look-up."""
+
+    def __set_name__(self, cls: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, module: Module | None, cls: type) -> NoReturn:
+        offered = [name for name, member in vars(Module).items() if callable(member)]
+        raise no_such_name("Module", self.name, offered)
+
+
 class Module:
     """A piece of a network: it holds parameters, buffers and other modules, and computes `forward`.
 
@@ -61,6 +74,13 @@ class Module:
 
     else:
         _parameters = _buffers = _modules = _SetByInit()
+        register_full_backward_pre_hook = _Lacking()
+        register_state_dict_pre_hook = _Lacking()
+        register_state_dict_post_hook = _Lacking()
+        register_load_state_dict_pre_hook = _Lacking()
+        register_load_state_dict_post_hook = _Lacking()
+        share_memory = _Lacking()
+        to_empty = _Lacking()
 
     def __init__(self) -> None:
         self._parameters = {}
@@ -96,6 +116,10 @@ class Module:
 
     # An attribute, so that type checkers let each subclass choose its own signature.
     forward: Callable[..., Any] = _missing_forward
+
+    def compile(self, **settings: Any) -> None:
+        """Check the settings of `inbook.compile`. The module goes on running eagerly."""
+        compiled(self, **settings)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -227,7 +251,7 @@ class Module:
         self._non_persistent_buffers_set = set(self._non_persistent_buffers_set)
 
     def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name.isidentifier()]
+        return [name for name in super().__dir__() if name.isidentifier() and name not in _LACKING]
 
     # Walking the tree
 
@@ -476,6 +500,9 @@ class Module:
     def type(self, dst_type: Any) -> Self:
         """Cast the floating-point tensors to a dtype, or to a tensor type such as `FloatTensor`."""
         return self.to(empty(0).type(dst_type).dtype)
+
+
+_LACKING = {name for name, member in vars(Module).items() if isinstance(member, _Lacking)}
 
 
 def _join(path: str, name: str) -> str:

@@ -3,88 +3,26 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor, warn
 from inbook.nn import functional as F
 from inbook.nn import init
+from inbook.nn.modules._recurrence import Weights, reversing_rows, run_packed, run_steps
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device
 from inbook.nn.parameter import Parameter
 from inbook.nn.utils.rnn import PackedSequence
-from inbook.ops.creation import arange, empty
+from inbook.ops.creation import empty
 from inbook.ops.joining import cat, stack
-from inbook.ops.recurrent import gru_steps, lstm_steps
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
-
-
-class _Weights(NamedTuple):
-    """The parameters of one layer in one direction: "ih" reads the input, and "hh" the hidden state."""
-
-    weight_ih: Tensor
-    weight_hh: Tensor
-    bias_ih: Tensor | None = None
-    bias_hh: Tensor | None = None
-    weight_hr: Tensor | None = None  # an LSTM's projection of its hidden state
-
-
-def _run(mode: str, input: Tensor, state: Sequence[Tensor], weights: _Weights) -> tuple[Tensor, list[Tensor]]:
-    """Return every hidden state, and the last state, for an input of shape (steps, batch, features)."""
-    # The input's share of the gates needs no earlier step, so it is one large product.
-    projected = F.linear(input, weights.weight_ih, weights.bias_ih)
-    hidden = state[0]
-    if weights.weight_hr is not None:
-        cell, outputs = state[1], []
-        for step in projected:
-            gates = step + F.linear(hidden, weights.weight_hh, weights.bias_hh)
-            write, forget, candidate, show = gates.chunk(4, 1)
-            cell = forget.sigmoid() * cell + write.sigmoid() * candidate.tanh()
-            hidden = F.linear(show.sigmoid() * cell.tanh(), weights.weight_hr)
-            outputs.append(hidden)
-        return stack(outputs), [hidden, cell]
-    if mode == "LSTM":
-        output, cell = lstm_steps(projected, hidden, state[1], weights.weight_hh, weights.bias_hh)
-        return output, [output[-1], cell]
-    if mode == "GRU":
-        output = gru_steps(projected, hidden, weights.weight_hh, weights.bias_hh)
-        return output, [output[-1]]
-    activation = F.tanh if mode == "RNN_TANH" else F.relu
-    outputs = []
-    for step in projected:
-        hidden = activation(step + F.linear(hidden, weights.weight_hh, weights.bias_hh))
-        outputs.append(hidden)
-    return stack(outputs), [hidden]
-
-
-def _run_packed(
-    sizes: list[int], mode: str, rows: Tensor, state: Sequence[Tensor], weights: _Weights
-) -> tuple[Tensor, list[Tensor]]:
-    """`_run` for a packed sequence, once for each stretch of steps in which no sequence ends."""
-    stretches = [(len(list(steps)), size) for size, steps in itertools.groupby(sizes)]
-    parts = rows.split([steps * size for steps, size in stretches])
-    outputs, ended = [], []
-    for part, shape in zip(parts, stretches, strict=True):
-        ended.append([each[shape[1] :] for each in state])
-        output, state = _run(mode, part.unflatten(0, shape), [each[: shape[1]] for each in state], weights)
-        outputs.append(output.flatten(0, 1))
-    return cat(outputs), [cat(pieces) for pieces in zip(state, *reversed(ended), strict=True)]
-
-
-def _reversing_rows(sizes: Tensor) -> Tensor:
-    """The order of a packed sequence's rows that reverses each sequence within its own length."""
-    is_present = arange(int(sizes[0])) < sizes[:, None]
-    steps, sequences = is_present.nonzero().unbind(1)
-    first_rows = sizes.cumsum(0) - sizes
-    rows: Tensor = first_rows[is_present.sum(0)[sequences] - 1 - steps] + sequences
-    return rows
 
 
 def _plain_mode(nonlinearity: str) -> str:
@@ -199,6 +137,8 @@ class RNNBase(_Recurrent):
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias)
         name = type(self).__name__
+        if mode not in _GATES:
+            raise ValueError(f"{name}: mode must be one of {list(_GATES)}, got {mode!r}")
         if proj_size and not (mode == "LSTM" and 0 < proj_size < hidden_size):
             raise ValueError(
                 f"{name}: proj_size is for an LSTM, and must be below hidden_size; got {proj_size}"
@@ -270,8 +210,8 @@ class RNNBase(_Recurrent):
         output, state = self._run_layers(
             input.data,
             ordered(state, input.sorted_indices),
-            functools.partial(_run_packed, sizes),
-            lambda rows: rows.index_select(0, _reversing_rows(input.batch_sizes)),
+            functools.partial(run_packed, sizes),
+            lambda rows: rows.index_select(0, reversing_rows(input.batch_sizes)),
         )
         return input._replace(data=output), self._as_returned(ordered(state, input.unsorted_indices))
 
@@ -279,7 +219,7 @@ class RNNBase(_Recurrent):
         self,
         sequence: Tensor,
         state: list[Tensor],
-        run: Callable[..., tuple[Tensor, list[Tensor]]] = _run,
+        run: Callable[..., tuple[Tensor, list[Tensor]]] = run_steps,
         reverse: Callable[[Tensor], Tensor] = lambda steps: steps.flip(0),
     ) -> tuple[Tensor, list[Tensor]]:
         last_states: list[list[Tensor]] = []
@@ -287,7 +227,7 @@ class RNNBase(_Recurrent):
         def run_next(input: Tensor) -> Tensor:
             place = len(last_states)
             weights = {name.partition("_l")[0]: getattr(self, name) for name in self._all_weights[place]}
-            output, last = run(self.mode, input, [part[place] for part in state], _Weights(**weights))
+            output, last = run(self.mode, input, [part[place] for part in state], Weights(**weights))
             last_states.append(last)
             return output
 
@@ -357,8 +297,8 @@ class RNNCellBase(_Recurrent):
         self._check_input(input, batched_rank=2)
         shape = (*input.shape[:-1], self.hidden_size)
         state = [part.reshape(-1, self.hidden_size) for part in self._first_state(hx, input, shape[:-1])]
-        weights = _Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        _, state = _run(self.mode, input.reshape(1, -1, self.input_size), state, weights)
+        weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+        _, state = run_steps(self.mode, input.reshape(1, -1, self.input_size), state, weights)
         # Copies, since programs detach a state in place, which a view doesn't allow.
         return self._as_returned([part.reshape(shape).clone() for part in state])
 
