@@ -15,7 +15,6 @@ from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number, wrap_dim
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast
-from inbook.ops.dropout import dropout as dropout
 from inbook.ops.elementwise import Types, elementwise, unary
 from inbook.ops.in_place import apply_in_place
 from inbook.ops.precision import require_floating

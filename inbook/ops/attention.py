@@ -10,7 +10,7 @@ from inbook.core.apply import apply, apply_all
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, Walk, contiguous, in_order
 from inbook.core.op import Call, Kind, Op
-from inbook.ops.activations import dropout, softmax
+from inbook.ops.activations import softmax
 from inbook.ops.arguments import (
     broadcast_shapes,
     check_expands,
@@ -20,6 +20,7 @@ from inbook.ops.arguments import (
 )
 from inbook.ops.comparison import where
 from inbook.ops.creation import arange
+from inbook.ops.dropout import dropout
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
