@@ -147,7 +147,7 @@ from inbook.ops.diagonals import (
     triu_indices,
 )
 from inbook.ops.exchange import from_dlpack, from_numpy
-from inbook.ops.from_data import as_tensor, tensor
+from inbook.ops.from_data import as_tensor, asarray, tensor
 from inbook.ops.generator import (
     Generator,
     default_generator,
@@ -171,23 +171,27 @@ from inbook.ops.joining import (
 )
 from inbook.ops.limits import finfo, iinfo, nan_to_num
 from inbook.ops.matmul import bmm, dot, matmul, mm, mv
-from inbook.ops.norms import cdist, dist, logsumexp, norm
+from inbook.ops.norms import cdist, dist, logsumexp, norm, renorm
 from inbook.ops.placing import (
     argwhere,
     index_copy,
     index_fill,
     index_put,
     masked_scatter,
+    scatter_reduce,
     take,
     take_along_dim,
+    unravel_index,
 )
 from inbook.ops.placing import where_or_positions as where
 from inbook.ops.rearranging import (
     broadcast_tensors,
     cartesian_prod,
+    combinations,
     flip,
     fliplr,
     flipud,
+    hsplit,
     masked_select,
     meshgrid,
     repeat_interleave,
@@ -195,6 +199,7 @@ from inbook.ops.rearranging import (
     rot90,
     tensor_split,
     tile,
+    vsplit,
 )
 from inbook.ops.rearranging import common_shape as broadcast_shapes
 from inbook.ops.reductions import all, amax, amin, any, argmax, argmin, max, mean, min, prod, std, sum, var
@@ -224,7 +229,19 @@ from inbook.ops.sorting import (
     unique_consecutive,
 )
 from inbook.ops.special_functions import digamma, erfc, erfinv, exp2, lgamma, logaddexp, logit, xlogy
-from inbook.ops.statistics import aminmax, corrcoef, cov, diff, nanmean, nansum, quantile, std_mean, var_mean
+from inbook.ops.statistics import (
+    aminmax,
+    corrcoef,
+    cov,
+    diff,
+    nanmean,
+    nansum,
+    quantile,
+    std_mean,
+    trapezoid,
+    var_mean,
+)
+from inbook.ops.storages import as_strided
 from inbook.ops.tensor_types import (
     BFloat16Tensor,
     BoolTensor,
@@ -239,6 +256,7 @@ from inbook.ops.tensor_types import (
     is_complex,
     is_floating_point,
     result_type,
+    set_default_tensor_type,
 )
 from inbook.ops.trigonometry import (
     acos,
@@ -279,10 +297,14 @@ from inbook.ops.views import (
 if TYPE_CHECKING:
     from inbook import (
         accelerator,
+        amp,
         backends,
+        compiler,
         cuda,
+        distributed,
         distributions,
         linalg,
+        mps,
         nn,
         optim,
         random,
@@ -291,9 +313,12 @@ if TYPE_CHECKING:
         testing,
         text,
         utils,
+        version,
         vision,
     )
+    from inbook.amp import GradScaler, autocast
     from inbook.compiler import compile
+    from inbook.ops.similarity import cosine_similarity, pairwise_distance
     from inbook.serialization import load, save
     from inbook.widgets import show_graph
 
@@ -327,6 +352,8 @@ swapdims = transpose
 clip = clamp
 concat = concatenate = cat
 row_stack = vstack
+trapz = trapezoid
+newaxis = None
 
 # The in-place methods that are functions too.
 abs_ = Tensor.abs_
@@ -353,6 +380,7 @@ __all__ = [
     "DoubleTensor",
     "FloatTensor",
     "Generator",
+    "GradScaler",
     "HalfTensor",
     "IntTensor",
     "LongTensor",
@@ -376,6 +404,7 @@ __all__ = [
     "amax",
     "amin",
     "aminmax",
+    "amp",
     "any",
     "arange",
     "arccos",
@@ -390,7 +419,9 @@ __all__ = [
     "argmin",
     "argsort",
     "argwhere",
+    "as_strided",
     "as_tensor",
+    "asarray",
     "asin",
     "asinh",
     "atan",
@@ -399,6 +430,7 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "autocast",
     "autograd",
     "backends",
     "baddbmm",
@@ -432,7 +464,9 @@ __all__ = [
     "clip",
     "clone",
     "column_stack",
+    "combinations",
     "compile",
+    "compiler",
     "concat",
     "concatenate",
     "contiguous_format",
@@ -440,6 +474,7 @@ __all__ = [
     "cos",
     "cos_",
     "cosh",
+    "cosine_similarity",
     "count_nonzero",
     "cov",
     "cross",
@@ -459,6 +494,7 @@ __all__ = [
     "diff",
     "digamma",
     "dist",
+    "distributed",
     "distributions",
     "div",
     "divide",
@@ -515,6 +551,7 @@ __all__ = [
     "heaviside",
     "histc",
     "histogram",
+    "hsplit",
     "hstack",
     "hypot",
     "iinfo",
@@ -590,6 +627,7 @@ __all__ = [
     "mode",
     "moveaxis",
     "movedim",
+    "mps",
     "mul",
     "multinomial",
     "multiply",
@@ -603,6 +641,7 @@ __all__ = [
     "neg",
     "neg_",
     "negative",
+    "newaxis",
     "nn",
     "no_grad",
     "nonzero",
@@ -614,6 +653,7 @@ __all__ = [
     "ones_like",
     "optim",
     "outer",
+    "pairwise_distance",
     "permute",
     "pi",
     "pinverse",
@@ -637,6 +677,7 @@ __all__ = [
     "relu",
     "relu_",
     "remainder",
+    "renorm",
     "repeat_interleave",
     "reshape",
     "result_type",
@@ -649,12 +690,14 @@ __all__ = [
     "save",
     "scatter",
     "scatter_add",
+    "scatter_reduce",
     "searchsorted",
     "seed",
     "select",
     "serialization",
     "set_default_device",
     "set_default_dtype",
+    "set_default_tensor_type",
     "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
@@ -703,6 +746,8 @@ __all__ = [
     "topk",
     "trace",
     "transpose",
+    "trapezoid",
+    "trapz",
     "tril",
     "tril_indices",
     "triu",
@@ -714,12 +759,15 @@ __all__ = [
     "unflatten",
     "unique",
     "unique_consecutive",
+    "unravel_index",
     "unsqueeze",
     "use_deterministic_algorithms",
     "utils",
     "var",
     "var_mean",
+    "version",
     "vision",
+    "vsplit",
     "vstack",
     "where",
     "xlogy",
@@ -734,22 +782,36 @@ for _name, _value in list(globals().items()):
 
 # These load on first use, so that importing inbook stays quick and brings in no Jupyter.
 _SUBPACKAGES = (
-    "special",
     "accelerator",
+    "amp",
     "backends",
+    "compiler",
     "cuda",
+    "distributed",
     "distributions",
     "linalg",
+    "mps",
     "nn",
     "optim",
     "random",
     "serialization",
+    "special",
     "testing",
     "text",
     "utils",
+    "version",
     "vision",
 )
-_HOMES = {"compile": "compiler", "load": "serialization", "save": "serialization", "show_graph": "widgets"}
+_HOMES = {
+    "GradScaler": "amp",
+    "autocast": "amp",
+    "cosine_similarity": "ops.similarity",
+    "pairwise_distance": "ops.similarity",
+    "compile": "compiler",
+    "load": "serialization",
+    "save": "serialization",
+    "show_graph": "widgets",
+}
 
 
 def __getattr__(name: str) -> Any:

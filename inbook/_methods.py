@@ -22,6 +22,7 @@ from inbook.ops import (
     sorting,
     special_functions,
     statistics,
+    storages,
     subscripts,
     tensor_types,
     trigonometry,
@@ -30,7 +31,7 @@ from inbook.ops import (
 from inbook.ops import matmul as products
 from inbook.ops.aliases import numpy_keywords
 from inbook.ops.elementwise import in_place as in_place_form
-from inbook.ops.overwriting import apply_, overwriting, resize_, viewing
+from inbook.ops.overwriting import apply_, fill_diagonal_, overwriting, resize_, resize_as_, viewing
 
 
 class TensorMethods(TensorBase):
@@ -51,10 +52,15 @@ class TensorMethods(TensorBase):
     unbind = numpy_keywords(views.unbind)
     unflatten = numpy_keywords(views.unflatten)
     unsqueeze = numpy_keywords(views.unsqueeze)
-    view = views.view
+    view = storages.view
     swapaxes = views.swapaxes
     ravel = views.ravel
     select = numpy_keywords(views.select)
+
+    as_strided = storages.as_strided
+    storage = storages.storage
+    storage_offset = storages.storage_offset
+    untyped_storage = storages.untyped_storage
 
     gather = numpy_keywords(indexing.gather)
     index_add = numpy_keywords(indexing.index_add)
@@ -272,11 +278,14 @@ class TensorMethods(TensorBase):
     fliplr = rearranging.fliplr
     flipud = rearranging.flipud
     rot90 = rearranging.rot90
+    hsplit = rearranging.hsplit
+    vsplit = rearranging.vsplit
     tensor_split = numpy_keywords(rearranging.tensor_split)
 
     logsumexp = numpy_keywords(norms.logsumexp)
     norm = numpy_keywords(norms.norm)
     dist = norms.dist
+    renorm = numpy_keywords(norms.renorm)
 
     multinomial = choosing.multinomial
 
@@ -315,6 +324,7 @@ class TensorMethods(TensorBase):
     index_copy = numpy_keywords(placing.index_copy)
     index_put = placing.index_put
     masked_scatter = placing.masked_scatter
+    scatter_reduce = numpy_keywords(placing.scatter_reduce)
 
     is_complex = tensor_types.is_complex
 
@@ -333,6 +343,28 @@ class TensorMethods(TensorBase):
     cumsum_ = overwriting(scans.cumsum)
     cumprod_ = overwriting(scans.cumprod)
     addmm_ = overwriting(contractions.addmm)
+    addmv_ = overwriting(contractions.addmv)
+    baddbmm_ = overwriting(contractions.baddbmm)
+    scatter_reduce_ = overwriting(placing.scatter_reduce)
+    renorm_ = overwriting(norms.renorm)
+    atan2_ = overwriting(trigonometry.atan2)
+    asinh_ = overwriting(trigonometry.asinh)
+    acosh_ = overwriting(trigonometry.acosh)
+    atanh_ = overwriting(trigonometry.atanh)
+    hypot_ = overwriting(trigonometry.hypot)
+    deg2rad_ = overwriting(trigonometry.deg2rad)
+    rad2deg_ = overwriting(trigonometry.rad2deg)
+    exp2_ = overwriting(special_functions.exp2)
+    erfc_ = overwriting(special_functions.erfc)
+    lgamma_ = overwriting(special_functions.lgamma)
+    digamma_ = overwriting(special_functions.digamma)
+    logit_ = overwriting(special_functions.logit)
+    xlogy_ = overwriting(special_functions.xlogy)
+    heaviside_ = overwriting(comparison.heaviside)
+    bitwise_left_shift_ = overwriting(comparison.bitwise_left_shift)
+    bitwise_right_shift_ = overwriting(comparison.bitwise_right_shift)
+    fill_diagonal_ = fill_diagonal_
+    resize_as_ = resize_as_
     squeeze_ = viewing(views.squeeze)
     unsqueeze_ = viewing(views.unsqueeze)
     t_ = viewing(views.t)
@@ -373,3 +405,6 @@ class TensorMethods(TensorBase):
     swapdims = transpose
     clip = clamp
     clip_ = clamp_
+    subtract_ = sub_
+    multiply_ = mul_
+    divide_ = true_divide_ = div_

@@ -44,18 +44,36 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> _Oper
                 other = from_data.as_tensor(other)
             elif is_pytorchs(other):
                 raise not_a_tensor(function.__name__, "the other operand", other)
-            elif function in (comparison.eq, comparison.ne) or not isinstance(
-                other, list | tuple | str | None
-            ):
-                return NotImplemented  # the other side may know how; the built-in types get our own error
+            elif _is_for_the_other_side(function, self, other):
+                return NotImplemented
         return function(other, self) if reflected else function(self, other)
 
     return method
 
 
-def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
-    def method(self: Tensor) -> Tensor:
-        return copying.cast(self, dtype)
+def _is_for_the_other_side(function: Callable[..., Tensor], tensor: Tensor, other: object) -> bool:
+    """An unknown type may know how. The built-in ones get our own error, except in `[0] * count`."""
+    if function in (comparison.eq, comparison.ne) or not isinstance(other, list | tuple | str | None):
+        return True
+    is_count = tensor.numel() == 1 and not tensor.is_floating_point()
+    return function is arithmetic.mul and is_count and other is not None
+
+
+def _printed_as(printed: str, operator: _Operator) -> _Operator:
+    """For `1 - x` and its like, whose grad_fn PyTorch names differently from that of `x - 1`."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        result = operator(self, other)
+        return result if result is NotImplemented else copying.named(result, printed)
+
+    return method
+
+
+def _converter(dtype: dtypes.dtype) -> Callable[..., Tensor]:
+    def method(self: Tensor, memory_format: devices.memory_format | None = None) -> Tensor:
+        if memory_format is None:
+            return copying.cast(self, dtype)
+        return copying.to(self, dtype, memory_format=memory_format)
 
     method.__doc__ = f"Return this tensor as {dtype.name}."
     return method
@@ -70,7 +88,9 @@ class Tensor(TensorMethods):
 
     def __new__(cls, *data_or_sizes: Any, device: creation.Device = None) -> Self:
         """`Tensor([1, 2])` holds that data, and `Tensor(2, 3)` has that shape; both are floating-point."""
-        return sized_or_holding(data_or_sizes, dtypes.get_default_dtype(), device).as_subclass(cls)
+        made: Any = sized_or_holding(data_or_sizes, dtypes.get_default_dtype(), device)
+        made.__class__ = cls  # `as_subclass` would drop the history of `Tensor(other)`
+        return made  # type: ignore[no-any-return]
 
     def as_subclass(self, cls: builtins.type[T]) -> T:
         """Return a tensor of another class, with this one's memory and no history."""
@@ -109,6 +129,11 @@ class Tensor(TensorMethods):
     def is_cpu(self) -> builtins.bool:
         """Whether the elements are in the computer's main memory."""
         return self.device.type == "cpu"
+
+    @property
+    def is_mps(self) -> builtins.bool:
+        """Whether the elements are on an Apple GPU."""
+        return self.device.type == "mps"
 
     @property
     def layout(self) -> devices.layout:
@@ -191,7 +216,8 @@ class Tensor(TensorMethods):
         return self._array.storage.version
 
     grad = property(attributes.get_grad, attributes.set_grad, lambda self: attributes.set_grad(self, None))
-    grad_fn = property(attributes.grad_fn)
+    grad_fn = property(attributes.shown_grad_fn)
+    retains_grad = property(attributes.retains_grad)
     backward = attributes.backward_from
     requires_grad_ = attributes.requires_grad_
     register_hook = attributes.register_hook
@@ -300,17 +326,17 @@ class Tensor(TensorMethods):
 
     # Python's protocols. Those annotated are ones that mypy meets in an op's rules before it gets here.
 
-    __add__ = _operator(arithmetic.add)
+    __add__: ClassVar[_Operator] = _operator(arithmetic.add)
     __radd__ = _operator(arithmetic.add, reflected=True)
     __iadd__ = _operator(arithmetic.add_)
-    __sub__ = _operator(arithmetic.sub)
-    __rsub__ = _operator(arithmetic.sub, reflected=True)
+    __sub__: ClassVar[_Operator] = _operator(arithmetic.sub)
+    __rsub__ = _printed_as("RsubBackward1", _operator(arithmetic.sub, reflected=True))
     __isub__ = _operator(arithmetic.sub_)
     __mul__: ClassVar[_Operator] = _operator(arithmetic.mul)
     __rmul__ = _operator(arithmetic.mul, reflected=True)
     __imul__ = _operator(TensorMethods.mul_)
     __truediv__ = _operator(arithmetic.div)
-    __rtruediv__ = _operator(arithmetic.div, reflected=True)
+    __rtruediv__ = _printed_as("MulBackward0", _operator(arithmetic.div, reflected=True))
     __itruediv__ = _operator(arithmetic.div_)
     __floordiv__ = _operator(arithmetic.floor_divide)
     __rfloordiv__ = _operator(arithmetic.floor_divide, reflected=True)
@@ -332,6 +358,8 @@ class Tensor(TensorMethods):
     __ixor__ = _operator(in_place_form(comparison.bitwise_xor))
     __lshift__ = _operator(comparison.bitwise_left_shift)
     __rlshift__ = _operator(comparison.bitwise_left_shift, reflected=True)
+    __ilshift__ = _operator(TensorMethods.bitwise_left_shift_)
+    __irshift__ = _operator(TensorMethods.bitwise_right_shift_)
     __rshift__ = _operator(comparison.bitwise_right_shift)
     __rrshift__ = _operator(comparison.bitwise_right_shift, reflected=True)
     __matmul__ = _operator(products.matmul)
@@ -451,4 +479,4 @@ def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
 
 
-TensorBase.result_class = Tensor
+TensorBase._result_class = Tensor

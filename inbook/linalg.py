@@ -6,9 +6,10 @@ differentiated again.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from inbook.autograd.function import Function
 from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
 from inbook.core.missing import refusing_others
-from inbook.ops.aliases import numpy_keywords
+from inbook.ops.aliases import exported
 from inbook.ops.arguments import integer
 from inbook.ops.comparison import where
 from inbook.ops.creation import eye, zeros_like
@@ -25,6 +26,7 @@ from inbook.ops.from_data import tensor
 from inbook.ops.joining import cat
 from inbook.ops.limits import finfo
 from inbook.ops.matmul import matmul
+from inbook.ops.results import named_result
 from inbook.ops.views import dim_of
 
 __all__ = [
@@ -40,11 +42,13 @@ __all__ = [
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
+    "multi_dot",
     "norm",
     "pinv",
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "svd",
     "svdvals",
     "vector_norm",
@@ -54,34 +58,6 @@ __getattr__ = refusing_others(__name__, __all__)
 
 class LinAlgError(RuntimeError):
     """A matrix is singular, or lacks another property that a factorisation needs."""
-
-
-class QR(NamedTuple):
-    Q: Tensor
-    R: Tensor
-
-
-class SVD(NamedTuple):
-    U: Tensor
-    S: Tensor
-    Vh: Tensor
-
-
-class Eigh(NamedTuple):
-    eigenvalues: Tensor
-    eigenvectors: Tensor
-
-
-class Slogdet(NamedTuple):
-    sign: Tensor
-    logabsdet: Tensor
-
-
-class Lstsq(NamedTuple):
-    solution: Tensor
-    residuals: Tensor
-    rank: Tensor
-    singular_values: Tensor
 
 
 def _refuse(function: str, problem: str, **operands: Tensor) -> RuntimeError:
@@ -184,6 +160,26 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return X.squeeze(-1) if holds_vectors else X
 
 
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """`solve`, reading only one triangle of A. With `unitriangular`, its diagonal is taken to be ones."""
+    _check_matrices("solve_triangular", A)
+    require_tensor("linalg.solve_triangular", B=B)
+    if B.ndim < 2:
+        raise _refuse("solve_triangular", "B must have at least 2 dimensions", B=B)
+    triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
+    matrices = B.reshape((1,) * (A.ndim - B.ndim) + B.shape)  # or `solve` might see a batch of vectors
+    return solve(triangle + _identity(A) if unitriangular else triangle, matrices, left=left)
+
+
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    """Return the product of several matrices, from left to right. The first and last may be vectors."""
+    if not isinstance(tensors, list | tuple) or len(tensors) < 2:
+        raise _refuse("multi_dot", "expected a list of at least 2 tensors")
+    return functools.reduce(matmul, tensors)
+
+
 class LinalgDet(Function):
     @staticmethod
     def forward(ctx: Any, A: Tensor) -> Any:
@@ -221,10 +217,11 @@ class LinalgSlogdet(Function):
         return grads[1][..., None, None] * inv(*ctx.saved_tensors).mT
 
 
-def slogdet(A: Tensor) -> Slogdet:
+def slogdet(A: Tensor) -> Any:
     """Return the determinant's sign and the logarithm of its size, which does not overflow."""
     _check_matrices("slogdet", A)
-    return Slogdet(*LinalgSlogdet.apply(A))
+    sign, logabsdet = LinalgSlogdet.apply(A)
+    return named_result("linalg_slogdet", sign=sign, logabsdet=logabsdet)
 
 
 class LinalgCholesky(Function):
@@ -269,7 +266,7 @@ class LinalgQr(Function):
         return cat([leading, zeros_like(R[..., rows:])], -1) + Q @ of_R, None
 
 
-def qr(A: Tensor, mode: str = "reduced") -> QR:
+def qr(A: Tensor, mode: str = "reduced") -> Any:
     """Factorise into Q, with orthonormal columns, times an upper triangular R.
 
     With `mode="complete"` Q is square, and with `mode="r"` it is empty.
@@ -278,7 +275,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QR:
     if mode not in ("reduced", "complete", "r"):
         raise _refuse("qr", f"mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     Q, R = LinalgQr.apply(A, "reduced" if mode == "r" else mode)
-    return QR(A.new_zeros(0) if mode == "r" else Q, R)
+    return named_result("linalg_qr", Q=A.new_zeros(0) if mode == "r" else Q, R=R)
 
 
 class LinalgSvd(Function):
@@ -311,18 +308,20 @@ class LinalgSvd(Function):
         return sum(terms[1:], terms[0]) if terms else None, None
 
 
-def svd(A: Tensor, full_matrices: bool = True) -> SVD:
+def svd(A: Tensor, full_matrices: bool = True) -> Any:
     """Factorise into `U @ diag(S) @ Vh`, with the singular values S in descending order.
 
     U and Vh are square, unless `full_matrices` is false. Each pair of vectors is unique only up to its sign.
     """
     _check_matrices("svd", A, square=False)
-    return SVD(*LinalgSvd.apply(A, bool(full_matrices)))
+    U, S, Vh = LinalgSvd.apply(A, bool(full_matrices))
+    return named_result("linalg_svd", U=U, S=S, Vh=Vh)
 
 
 def svdvals(A: Tensor) -> Tensor:
     """Return the singular values, in descending order."""
-    return svd(A, full_matrices=False).S
+    values: Tensor = svd(A, full_matrices=False).S
+    return values
 
 
 class LinalgEigh(Function):
@@ -343,7 +342,7 @@ class LinalgEigh(Function):
         return V @ inner @ V.mT, None
 
 
-def eigh(A: Tensor, UPLO: str = "L") -> Eigh:
+def eigh(A: Tensor, UPLO: str = "L") -> Any:
     """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns.
 
     Only the lower ("L") or upper ("U") triangle is read. Each vector is unique only up to its sign.
@@ -351,12 +350,14 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigh:
     _check_matrices("eigh", A)
     if UPLO not in ("L", "U", "l", "u"):
         raise _refuse("eigh", f"UPLO must be 'L' or 'U', got {UPLO!r}")
-    return Eigh(*LinalgEigh.apply(A, UPLO))
+    values, vectors = LinalgEigh.apply(A, UPLO)
+    return named_result("linalg_eigh", eigenvalues=values, eigenvectors=vectors)
 
 
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """Return a symmetric matrix's eigenvalues, ascending."""
-    return eigh(A, UPLO).eigenvalues
+    values: Tensor = eigh(A, UPLO).eigenvalues
+    return values
 
 
 def _is_significant(values: Tensor, A: Tensor, atol: float | None, rtol: float | None) -> Tensor:
@@ -396,7 +397,7 @@ def pinv(
     return LinalgPinv.apply(A, atol, rtol if rcond is None else rcond)  # type: ignore[no-any-return]
 
 
-def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> Lstsq:
+def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> Any:
     """Return, as `solution`, the smallest X that brings `A @ X` nearest to B. B may hold vectors.
 
     `residuals` and `singular_values` are empty, as they are from PyTorch's default driver.
@@ -405,8 +406,12 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> Lstsq:
     require_tensor("linalg.lstsq", B=B)
     holds_vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     X = pinv(A, rcond) @ (B.unsqueeze(-1) if holds_vectors else B)
-    return Lstsq(
-        X.squeeze(-1) if holds_vectors else X, A.new_zeros(0), matrix_rank(A, rtol=rcond), A.new_zeros(0)
+    return named_result(
+        "linalg_lstsq",
+        solution=X.squeeze(-1) if holds_vectors else X,
+        residuals=A.new_zeros(0),
+        rank=matrix_rank(A, rtol=rcond),
+        singular_values=A.new_zeros(0),
     )
 
 
@@ -440,7 +445,6 @@ def _measurable(function: str, x: Tensor, dtype: dtypes.dtype | None) -> Tensor:
     return x if dtype is None else x.to(dtype)
 
 
-@numpy_keywords
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -455,7 +459,6 @@ def vector_norm(
     return _measurable("vector_norm", x, dtype).norm(ord, dim, keepdim)
 
 
-@numpy_keywords
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -482,7 +485,6 @@ def matrix_norm(
     return norms.unsqueeze(min(dims)).unsqueeze(max(dims)) if keepdim else norms
 
 
-@numpy_keywords
 def norm(
     A: Tensor,
     ord: float | str | None = None,
@@ -505,3 +507,8 @@ def norm(
         problem = "expected one dimension for a vector norm, or two for a matrix norm"
         raise _refuse("norm", f"{problem}, got ord={ord!r} over {len(dims)}", A=A)
     return vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
+
+
+for _name in __all__:
+    if _name != "LinAlgError":
+        globals()[_name] = exported(globals()[_name], _name, __name__)

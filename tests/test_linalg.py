@@ -38,6 +38,16 @@ CALLS = {
     "solve for one vector": (lambda T, A: T.linalg.solve(A, A.flatten()[-3:].cos()), SQUARE[1:]),
     "solve, broadcast": (lambda T, A: T.linalg.solve(A, T.stack([A, A * A]).unsqueeze(1)), SQUARE),
     "solve on the right": (lambda T, A: T.linalg.solve(A, A.cos()[..., :1, :], left=False), SQUARE),
+    "solve_triangular": (
+        lambda T, A: (
+            T.linalg.solve_triangular(A, A.sin(), upper=True),
+            T.linalg.solve_triangular(
+                A, A.flatten(0, -2)[:2].cos(), upper=False, left=False, unitriangular=True
+            ),
+        ),
+        SQUARE,
+    ),
+    "multi_dot": (lambda T, A: T.linalg.multi_dot([A[0], A.mT, A, A[1]]), [(4, 2)]),
     "cholesky": (lambda T, A: T.linalg.cholesky(positive(T, A)), SQUARE),
     "upper cholesky": (lambda T, A: T.linalg.cholesky(positive(T, A), upper=True), SQUARE),
     "qr": (lambda T, A: T.linalg.qr(A), ANY),

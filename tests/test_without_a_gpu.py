@@ -9,7 +9,9 @@ from tests.core.twins import as_in_pytorch
 
 def test_programs_that_ask_choose_the_cpu():
     backends, accelerator = inbook.backends, inbook.accelerator
-    assert not any(each.is_available() for each in (cuda, accelerator, backends.mps, backends.cudnn))
+    assert not any(
+        each.is_available() for each in (cuda, accelerator, inbook.mps, backends.mps, backends.cudnn)
+    )
     assert not (cuda.is_bf16_supported() or backends.mps.is_built() or backends.cuda.is_built())
     assert cuda.device_count() == accelerator.device_count() == 0
     assert accelerator.current_accelerator() is None
@@ -17,7 +19,33 @@ def test_programs_that_ask_choose_the_cpu():
     assert cuda.memory_reserved() == cuda.max_memory_reserved() == 0
 
 
-@pytest.mark.parametrize("call", [cuda.synchronize, lambda: cuda.set_device(0)])
+def test_choosing_the_cpu_changes_nothing():
+    inbook.set_default_device("cpu")
+    with inbook.device("cpu") as chosen:
+        x = inbook.ones(1)
+    assert x.device == chosen == inbook.get_default_device() and x.pin_memory() is x
+    assert (inbook.version.cuda, inbook.version.hip) == (None, None)
+
+
+def test_there_is_one_process():
+    distributed = inbook.distributed
+    assert not (distributed.is_available() or distributed.is_initialized())
+    for call in (distributed.init_process_group, distributed.destroy_process_group):
+        with pytest.raises(RuntimeError, match="trains in one process"):
+            call("gloo")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        cuda.synchronize,
+        lambda: cuda.set_device(0),
+        lambda: inbook.ones(1).cuda(),
+        lambda: inbook.set_default_device("cuda"),
+        inbook.device("cuda").__enter__,
+        lambda: inbook.random.fork_rng([0]).__enter__(),
+    ],
+)
 def test_what_needs_a_gpu_says_so(call):
     with pytest.raises(RuntimeError, match="no cuda device"):
         call()
@@ -28,6 +56,7 @@ def test_seeding_the_gpu_leaves_the_cpu_alone(T):
     T.random.manual_seed(1)
     T.cuda.manual_seed(2)
     T.cuda.manual_seed_all(3)
+    T.mps.manual_seed(4)
     T.cuda.empty_cache()
     T.cuda.set_device(-1)
     return T.rand(2), T.random.initial_seed()
@@ -59,7 +88,10 @@ def test_bad_settings():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: (amp.GradScaler(), amp.autocast("cuda")), lambda: (cuda.amp.GradScaler(), cuda.amp.autocast())],
+    [
+        lambda: (inbook.GradScaler(), inbook.autocast("cuda")),
+        lambda: (cuda.amp.GradScaler(), cuda.amp.autocast()),
+    ],
 )
 def test_mixed_precision_for_a_gpu_switches_itself_off(make):
     with pytest.warns(UserWarning, match="no cuda device"):

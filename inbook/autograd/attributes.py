@@ -20,9 +20,20 @@ T = TypeVar("T", bound="Tensor")
 
 
 def grad_fn(self: Tensor) -> Node | None:
-    """The step that made this tensor, or None for a leaf."""
     edge = edge_of(self)
     return None if edge is None or type(edge[0]) is Leaf else edge[0]
+
+
+def shown_grad_fn(self: Tensor) -> Node | None:
+    """The step that made this tensor, or None for a leaf."""
+    node = grad_fn(self)
+    return node and node.shown()
+
+
+def retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad` was called on this tensor, which is not a leaf."""
+    edge = edge_of(self)
+    return edge is not None and edge[1] in (edge[0].retained or ())
 
 
 def requires_grad_(self: T, requires_grad: bool = True) -> T:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from inbook.autograd.engine import BackwardPass, accumulate, add_to_grad, gradients_at
 from inbook.core.errors import explained, require_tensor
 from inbook.core.node import Edge
-from inbook.core.tensor_base import TensorBase, edge_of
+from inbook.core.tensor_base import edge_of
 from inbook.ops.copying import filled
 from inbook.ops.creation import zeros_like
 
@@ -20,9 +20,9 @@ Gradients: TypeAlias = "Tensor | Sequence[Tensor | None] | None"
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return (
-        list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, TensorBase) else [tensors]
-    )
+    # An array, or a tensor of PyTorch's, stays whole so that the error can name it.
+    is_several = isinstance(tensors, Iterable) and not hasattr(tensors, "__array__")
+    return list(tensors) if is_several else [tensors]
 
 
 def tracked_edge(function: str, name: str, tensor: Tensor) -> Edge:

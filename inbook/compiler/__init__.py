@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
+from inbook.core.missing import refusing_others
+
 __all__ = ["compile"]
+__getattr__ = refusing_others(__name__, __all__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 

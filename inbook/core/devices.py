@@ -31,6 +31,14 @@ class device:
     def __hash__(self) -> int:
         return hash((self.type, self.index))
 
+    def __enter__(self) -> device:
+        """Make this the default device for a `with` block. Only the CPU can be."""
+        check_device(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
 
 CPU = device("cpu")
 

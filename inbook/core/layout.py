@@ -20,6 +20,7 @@ class Size(tuple[int, ...]):
     """A tensor's shape: a tuple of integers."""
 
     __slots__ = ()
+    __module__ = "inbook"
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
         return super().__new__(cls, map(operator.index, sizes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import weakref
@@ -47,6 +48,10 @@ class Node:
     def release(self) -> None:
         """Free what was saved for backward."""
 
+    def shown(self) -> Node:
+        """This node, made ready for a user to look at."""
+        return self
+
     def name(self) -> str:
         """Return the name that PyTorch gives this step."""
         return self.printed
@@ -55,7 +60,7 @@ class Node:
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         """The node of each input, and which of its outputs that input is."""
         return tuple(
-            entry if position in self.tracked else (None, 0)
+            (entry[0].shown(), entry[1]) if position in self.tracked else (None, 0)
             for position, entry in enumerate(self.inputs)
             if entry is not None
         )
@@ -79,6 +84,8 @@ class Leaf(Node):
         """The tensor, while it lives."""
         return self._tensor()
 
+
+Leaf.__name__ = Leaf.printed
 
 Slot: TypeAlias = int | slice
 Picker: TypeAlias = Callable[[list[Any]], Sequence[Any]]  # takes a rule's arguments from the values
@@ -143,3 +150,13 @@ class OpNode(Node):
     def release(self) -> None:
         if self.saved:
             self.saved, self.is_spent = [], True
+
+    def shown(self) -> Node:
+        # Programs that walk a history label each step with `type(step).__name__`.
+        self.__class__ = _class_named(self.printed)
+        return self
+
+
+@functools.cache
+def _class_named(printed: str) -> type[OpNode]:
+    return type(printed, (OpNode,), {"__module__": "builtins"})

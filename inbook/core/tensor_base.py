@@ -24,7 +24,7 @@ class TensorBase:
     _grad: Tensor | None = None
     _leaf: Leaf | None = None
 
-    result_class: ClassVar[type[Tensor]]
+    _result_class: ClassVar[type[Tensor]]
 
     def _follow_base(self) -> None:
         """Bring a view's history up to date, after its base was written to."""
@@ -36,7 +36,7 @@ def is_a_tensor(value: object) -> TypeGuard[Tensor]:
 
 
 def wrap(array: Array, origin: Origin, edge: Edge | None = None) -> Tensor:
-    tensor = object.__new__(TensorBase.result_class)
+    tensor = object.__new__(TensorBase._result_class)
     tensor._array = array
     tensor._origin = origin
     tensor._edge = edge

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from inbook.core.array import new_array
-from inbook.core.errors import require_tensor
+from inbook.core.errors import require_tensor, warn
 from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
 from inbook.ops.in_place import check_receives, copy_
@@ -44,13 +44,15 @@ def _deliver(function: str, result: Any, out: Any) -> Any:
     require_tensor(function, out=out, result=result)
     if current.state.grad_enabled and (edge_of(result) or edge_of(out)):
         raise RuntimeError(f"{function}: out= doesn't support gradients, but an argument requires grad")
-    if not out.numel():
+    if out.shape != result.shape:
+        if out.numel():
+            warn(f"{function}: out= had shape {tuple(out.shape)}, and was resized to {tuple(result.shape)}")
         out._array, out._base = new_array(result._array.layout.like(out.dtype)), None
     check_receives(function, result, out)
     return copy_(out, result)
 
 
-def exported(function: F, name: str) -> F:
+def exported(function: F, name: str, module: str = "inbook") -> F:
     """A function as the package offers it: with NumPy's keywords, and `out=`."""
     chooses_dtype = "options" in function.__annotations__
 
@@ -65,5 +67,5 @@ def exported(function: F, name: str) -> F:
             keywords.setdefault("dtype", out.dtype)
         return _deliver(name, function(*arguments, **keywords), out)
 
-    accepting.__module__, accepting.__name__, accepting.__qualname__ = "inbook", name, name  # for pickle
+    accepting.__module__, accepting.__name__, accepting.__qualname__ = module, name, name  # for pickle
     return cast(F, accepting)

@@ -73,17 +73,23 @@ def _scaled(input: Operand, other: Operand, alpha: float) -> Operand:
     return other * alpha
 
 
-def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
-    """Return `input + alpha * other`."""
+def _in_older_order(function: str, factor: Operand, other: Tensor, alpha: float) -> tuple[Operand, float]:
+    if alpha != 1 or not isinstance(factor, int | float):
+        raise TypeError(f"{function}() takes a tensor or number, and then alpha=")
+    return other, factor
+
+
+def add(input: Operand, other: Operand, older: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """Return `input + alpha * other`. `add(input, alpha, other)` is the older way to write it."""
+    if older is not None:
+        other, alpha = _in_older_order("add", other, older, alpha)
     return apply(ADD, (input, _scaled(input, other, alpha)))
 
 
 def add_(self: Tensor, other: Operand, older: Tensor | None = None, *, alpha: float = 1) -> Tensor:
     """`add`, in place. `add_(alpha, other)` is the older way to write it."""
     if older is not None:
-        if alpha != 1 or not isinstance(other, int | float):
-            raise TypeError("add_() takes a tensor or number, and then alpha=")
-        other, alpha = older, other
+        other, alpha = _in_older_order("add_", other, older, alpha)
     return apply_in_place(ADD, self, (self, _scaled(self, other, alpha)))
 
 
@@ -180,7 +186,10 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
             raise RuntimeError("pow: an integer to a negative power is no integer; convert with .float()")
     if isinstance(exponent, TensorBase) and not isinstance(input, TensorBase):
         exponent = exponent.contiguous()  # as PyTorch's result is
-    return apply(POW, (input, exponent))
+    result = apply(POW, (input, exponent))
+    if not isinstance(exponent, TensorBase):
+        return result
+    return named(result, "PowBackward1" if isinstance(input, TensorBase) else "PowBackward2")
 
 
 def pow_(self: Tensor, exponent: Operand) -> Tensor:
@@ -196,6 +205,7 @@ ceil = unary("ceil", "Return the elements rounded up.", Types.NUMERIC, _flat)
 trunc = unary("trunc", "Return the elements rounded towards zero.", Types.NUMERIC, _flat)
 ROUND = elementwise("round", "input", Types.NUMERIC, _flat)
 square: Unary = unary("square", "Return the squares.", Types.COUNTING, lambda grad, input: grad * (input * 2))
+OP_OF[square].printed = "PowBackward0"
 sqrt = unary("sqrt", "Return the square roots.", Types.FLOATING, lambda grad, out: grad / (out * 2))
 rsqrt = unary("rsqrt", "Return 1 / sqrt(input).", Types.FLOATING, lambda grad, out: grad * -0.5 * out**3)
 reciprocal = unary("reciprocal", "Return 1 / input.", Types.FLOATING, lambda grad, out: -grad * square(out))

@@ -44,7 +44,8 @@ def multinomial(
     if count == 1 or not replacement:
         # A race: each category arrives after an exponential time, at a rate equal to its weight.
         speeds = weights / exponential_(empty_like(weights), generator=generator)
-        return topk(speeds, count).indices
+        winners: Tensor = topk(speeds, count).indices
+        return winners
     # Summed in the weights' own precision, which puts the boundaries just where PyTorch's are.
     working = dtypes.working_dtype(weights.dtype)
     totals = apply(CUMSUM, (cast(weights, working),), (-1, working))

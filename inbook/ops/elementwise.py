@@ -139,7 +139,9 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The method `f_` of a function `f` made by `unary` or `binary`."""
     op = OP_OF[function]
 
-    def method(self: Tensor, *others: Operand) -> Tensor:
+    def method(self: Tensor, *others: Operand, other: Operand | None = None) -> Tensor:
+        if other is not None:
+            others = (*others, other)
         if len(others) != len(op.inputs) - 1:
             raise TypeError(f"{op.name}_() takes {len(op.inputs) - 1} arguments, got {len(others)}")
         return apply_in_place(op, self, (self, *others))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import deque
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -24,7 +25,7 @@ _PYTHON_NUMBERS = {bool, int, float}
 
 def _unwrap(data: Any, kinds: set[Any], depth: int = 0) -> Any:
     """Nested data with its tensors as arrays. `kinds` collects Python types, and the names of dtypes."""
-    if isinstance(data, list | tuple | range):
+    if isinstance(data, list | tuple | range | deque):
         if depth >= MAX_RANK:
             raise ValueError(f"it is nested more than {MAX_RANK} deep")
         if (types := set(map(type, data))) <= _PYTHON_NUMBERS:
@@ -33,14 +34,15 @@ def _unwrap(data: Any, kinds: set[Any], depth: int = 0) -> Any:
         return [_unwrap(item, kinds, depth + 1) for item in data]
     if is_a_tensor(data):
         kinds.add(data.dtype.name)
-        return to_numpy(cast(detach(data), dtypes.float32 if data.dtype is dtypes.bfloat16 else data.dtype))
+        held = to_numpy(cast(detach(data), dtypes.float32 if data.dtype is dtypes.bfloat16 else data.dtype))
+        return held.reshape(()) if held.size == 1 else held  # in PyTorch, one element counts as a number
     if isinstance(data, int | float) and not isinstance(data, np.generic):
         kinds.add(next(kind for kind in (bool, int, float) if isinstance(data, kind)))
         return data
     values = np.asarray(data)
     if values.dtype.kind not in "biuf":
-        held = f" of {values.dtype}" if hasattr(data, "__array__") else ""
-        raise TypeError(f"tensor: expected booleans, integers or floats, got {type_name(data)}{held}")
+        inside = f" of {values.dtype}" if hasattr(data, "__array__") else ""
+        raise TypeError(f"tensor: expected booleans, integers or floats, got {type_name(data)}{inside}")
     kinds.add(values.dtype.name)
     return values
 
@@ -94,3 +96,14 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> T
     if is_a_tensor(data):
         return to(data, dtype=dtype, device=device)
     return tensor(data, dtype=dtype, device=device)
+
+
+def asarray(
+    obj: Any, *, dtype: dtype | None = None, device: Device = None, copy: bool | None = None
+) -> Tensor:
+    """`as_tensor`, which always copies if `copy` is true, and raises rather than copy if it is false."""
+    source = from_numpy(obj) if isinstance(obj, np.ndarray) and is_shareable(obj) else obj
+    result = as_tensor(source, dtype, device)
+    if copy is False and result is not source:
+        raise ValueError(f"asarray: this {type_name(obj)} can't become that tensor without a copy")
+    return result.clone() if copy and result is source else result

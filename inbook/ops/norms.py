@@ -13,7 +13,7 @@ from inbook.ops.comparison import eq, isfinite, ne, where
 from inbook.ops.copying import cast, named
 from inbook.ops.joining import cat
 from inbook.ops.reductions import Dims, amax, amin, root, sum
-from inbook.ops.views import reshape, split
+from inbook.ops.views import dim_of, reshape, split
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -81,6 +81,18 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the p-norm of the difference."""
     require_tensor("dist", input=input, other=other)
     return named(norm(input - other, p), "DistBackward0")
+
+
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Return a copy in which each slice along a dimension is shrunk to a p-norm of at most `maxnorm`."""
+    x, dim = widened("renorm", input).contiguous(), dim_of("renorm", input, dim)
+    if x.ndim < 2 or not real_number("p", p) > 0 or not real_number("maxnorm", maxnorm) >= 0:
+        message = f"renorm: expected at least 2 dimensions, p > 0 and maxnorm >= 0; got {p} and {maxnorm}"
+        raise explained(RuntimeError(message), input=input)
+    norms = _norm(x, p, [d for d in range(x.ndim) if d != dim], keepdim=True)
+    return named(
+        cast(x * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1), input.dtype), "RenormBackward0"
+    )
 
 
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:

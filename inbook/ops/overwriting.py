@@ -15,7 +15,7 @@ from inbook.ops.arguments import spread
 from inbook.ops.copying import clone, named
 from inbook.ops.from_data import tensor
 from inbook.ops.in_place import check_receives, copy_, move_edge, refuse_leaf
-from inbook.ops.views import reshape, view
+from inbook.ops.views import reshape, shape_of, view
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -73,6 +73,24 @@ def resize_(self: Tensor, *sizes: Any) -> Tensor:
         return _become(self, view(flat[: layout.numel], layout.shape))
     self._array, self._base = new_array(layout), None
     view(self, -1 if layout.numel else 0)[: len(flat)] = flat[: layout.numel]
+    return self
+
+
+def resize_as_(self: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_`, to the shape of another tensor."""
+    return resize_(self, shape_of("resize_as_", the_template))
+
+
+def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
+    """Set the elements whose indices are all equal. With `wrap`, a tall matrix's diagonal starts again."""
+    if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+        error = RuntimeError("fill_diagonal_: expected a matrix, or a tensor with sizes that are all equal")
+        raise explained(error, input=self)
+    for top in range(0, len(self) if wrap else 1, self.shape[1] + 1):
+        line = self[top:]
+        while line.ndim > 1:
+            line = line.diagonal()
+        line.fill_(fill_value)
     return self
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,12 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
-from inbook.ops.arguments import broadcast_shapes
+from inbook.ops.arguments import broadcast_shapes, integers
 from inbook.ops.comparison import WHERE, fill_value, where
-from inbook.ops.copying import clone, named
+from inbook.ops.copying import cast, clone, named
+from inbook.ops.creation import ones_like, zeros_like
 from inbook.ops.elementwise import Operand
-from inbook.ops.indexing import INDEX_PUT, gather, nonzero, one_dimension, slices_of
+from inbook.ops.indexing import INDEX_PUT, gather, nonzero, one_dimension, scatter, scatter_add, slices_of
 from inbook.ops.subscripts import index_put_
 from inbook.ops.views import dim_of, expand, reshape
 
@@ -103,3 +105,63 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise explained(RuntimeError(f"masked_scatter: the mask needs {count} elements"), source=source)
     result = clone(expand(input, shape), memory_format=contiguous_format)
     return named(index_put_(result, [mask], reshape(source, -1)[:count]), "MaskedScatterBackward0")
+
+
+def _scattered_extremes(input: Tensor, dim: int, index: Tensor, src: Tensor, largest: bool) -> Tensor:
+    """The input, with the most extreme of the values that are sent to a place written there."""
+    # Of several writes to one place the last stays, so they are made in order of size.
+    # Not by a descending sort, which would put NaN first.
+    order = (src if largest else -src if src.is_floating_point() else ~src).argsort(dim)
+    return scatter(input, dim, gather(index, dim, order), gather(src, dim, order))
+
+
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """Like `scatter`, but the values for one place are combined by "sum", "mean", "amax" or "amin".
+
+    With `include_self`, the input's own element counts as one of them.
+    """
+    require_tensor("scatter_reduce", input=input, index=index, src=src)
+    if reduce not in ("sum", "mean", "amax", "amin"):
+        raise RuntimeError(f"scatter_reduce: reduce must be 'sum', 'mean', 'amax' or 'amin', got {reduce!r}")
+    if reduce == "mean" and input.dtype is dtypes.bool:
+        raise explained(RuntimeError("scatter_reduce: booleans have no mean"), input=input)
+    none = zeros_like(input, dtype=dtypes.int64)
+    counts = scatter_add(none, dim, index, ones_like(src, dtype=dtypes.int64))
+    src = src[tuple(map(slice, index.shape))]
+    keeps_own = (counts == 0) | include_self
+    if reduce in ("sum", "mean"):
+        result = scatter_add(input.masked_fill(~keeps_own, 0), dim, index, src)
+        if reduce == "mean":
+            result = result.div(
+                counts + keeps_own, rounding_mode=None if input.is_floating_point() else "floor"
+            )
+        return named(cast(result, input.dtype), "ScatterReduceBackward0")
+    own, sent = input.detach(), src.detach()
+    result = _scattered_extremes(own, dim, index, sent, largest=reduce == "amax")
+    if include_self:
+        result = result.maximum(own) if reduce == "amax" else result.minimum(own)
+    if not (input.requires_grad or src.requires_grad):
+        return result
+    # The values that tie for a place share its gradient, as in `amax`. Their mean has just that gradient.
+    own_wins, wins = keeps_own & (own == result), sent == gather(result, dim, index)
+    ties = scatter_add(own_wins.long(), dim, index, wins.long()).clamp(min=1)
+    zeros = scatter_add(_zeros_with_gradient(input, own_wins), dim, index, _zeros_with_gradient(src, wins))
+    return named(result + zeros / ties, "ScatterReduceBackward0")
+
+
+def _zeros_with_gradient(values: Tensor, chosen: Tensor) -> Tensor:
+    finite = where(chosen & values.isfinite(), values, 0)
+    return finite - finite.detach()
+
+
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """Turn positions in a flattened tensor, such as `argmax` gives, into an index for each dimension."""
+    require_tensor("unravel_index", indices=indices)
+    sizes = integers("shape", shape)
+    if indices.is_floating_point() or indices.dtype is dtypes.bool or min(sizes, default=1) <= 0:
+        raise explained(
+            ValueError(f"unravel_index: expected integers, and positive sizes; got {sizes}"), indices=indices
+        )
+    return tuple(indices.long() // math.prod(sizes[d + 1 :]) % size for d, size in enumerate(sizes))

@@ -10,7 +10,7 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
-from inbook.core.layout import Layout, Size, strided
+from inbook.core.layout import MAX_RANK, Layout, Size, strided
 from inbook.core.op import Kind, Op, View
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import broadcast_shapes, integer, integers, spread, wrap_dim, wrap_dims
@@ -170,7 +170,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of so many nearly equal pieces, or of the pieces between the positions listed."""
     dim = dim_of("tensor_split", input, dim)
-    if isinstance(indices_or_sections, list | tuple) or getattr(indices_or_sections, "ndim", 0):
+    if isinstance(indices_or_sections, list | tuple) or getattr(indices_or_sections, "ndim", 0) > 0:
         cuts = integers("indices", indices_or_sections)
     elif 0 < (count := integer("sections", indices_or_sections)) <= MOST_PIECES:
         each, longer = divmod(input.size(dim), count)
@@ -210,3 +210,38 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return apply(
         UNFOLD, (self,), (integer("dimension", dimension), integer("size", size), integer("step", step))
     )
+
+
+def _even_split(function: str, input: Tensor, pieces: Any, dim: int) -> tuple[Tensor, ...]:
+    if len(shape_of(function, input)) <= dim or (
+        isinstance(pieces, int) and input.shape[dim] % max(pieces, 1)
+    ):
+        raise explained(
+            RuntimeError(f"{function}: dimension {dim} can't be cut into {pieces} equal pieces"), input=input
+        )
+    return tensor_split(input, pieces, dim)
+
+
+def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """`tensor_split` between columns, or along a 1-D tensor. A number of pieces must divide evenly."""
+    return _even_split("hsplit", input, indices_or_sections, int(len(shape_of("hsplit", input)) > 1))
+
+
+def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """`tensor_split` between rows. A number of pieces must divide evenly."""
+    return _even_split("vsplit", input, indices_or_sections, 0)
+
+
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """Return a row for each way of choosing `r` elements of a 1-D tensor, as `itertools` orders them."""
+    if len(shape_of("combinations", input)) != 1 or not 0 < integer("r", r) <= MAX_RANK:
+        raise explained(
+            RuntimeError(f"combinations: expected a 1-D tensor, and r from 1 to {MAX_RANK}; got {r}"),
+            input=input,
+        )
+    positions = arange(len(input))
+    chosen = positions[:, None]
+    for _ in range(r - 1):
+        rows, following = (positions >= chosen[:, -1:] + (not with_replacement)).nonzero(as_tuple=True)
+        chosen = cat([chosen[rows], following[:, None]], 1)
+    return named(input[chosen], "StackBackward0")

@@ -117,12 +117,15 @@ AMIN = _reduction("amin", _extreme_gradient)
 
 
 def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, dtype: dtype | None = None) -> Tensor:
+    if type(keepdim) is not bool:
+        example = "several dimensions go in one tuple, as in sum((0, 1))"
+        raise explained(TypeError(f"{op.name}: keepdim must be True or False, got {keepdim!r}; {example}"))
     if dtype is not None:
         require_tensor(op.name, input=input)
         return cast(_reduce(op, cast(input, as_dtype(dtype)), dim, keepdim), as_dtype(dtype))
     if dim is None:
-        return apply(op, (input,), ((), bool(keepdim)))
-    result = apply(op, (input,), (integers("dim", dim), bool(keepdim)))
+        return apply(op, (input,), ((), keepdim))
+    result = apply(op, (input,), (integers("dim", dim), keepdim))
     return result if result._edge is None or op in (AMAX, AMIN) else named(result, op.printed[:-1] + "1")
 
 

@@ -151,3 +151,19 @@ def diff(
         later, earlier = narrow(input, dim, 1, length), narrow(input, dim, 0, length)
         input = ne(later, earlier) if input.dtype is dtypes.bool else later - earlier
     return input
+
+
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
+    """Return the area under the points (x, y), joined by straight lines. Without `x` they are `dx` apart."""
+    dim = dim_of("trapezoid", y, dim)
+    if not y.ndim or y.dtype is dtypes.bool or (x is not None and dx is not None):
+        raise explained(RuntimeError("trapezoid: expected a row of numbers, and x or dx but not both"), y=y)
+    heights = movedim(y, dim, -1)
+    pairs = heights[..., :-1] + heights[..., 1:]
+    if x is None:
+        return sum(pairs, -1) * (0.5 if dx is None else real_number("dx", dx) / 2)
+    require_tensor("trapezoid", x=x)
+    places = x if x.ndim == 1 else movedim(x, dim - y.ndim, -1)
+    if places.shape[-1] != heights.shape[-1]:
+        raise explained(RuntimeError("trapezoid: expected an x for each y"), y=y, x=x)
+    return sum(pairs * diff(places), -1) / 2

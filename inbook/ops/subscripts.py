@@ -38,7 +38,8 @@ def _normalised(entry: Any) -> Any:
     """One of: an int, a slice, None, Ellipsis, or a tensor."""
     if type(entry) in (int, slice) or entry is None or entry is Ellipsis:
         return entry
-    if isinstance(entry, list | tuple | range | np.ndarray | bool | np.bool_):
+    is_column = hasattr(entry, "to_numpy")  # of pandas'
+    if isinstance(entry, list | tuple | range | np.ndarray | bool | np.bool_) or is_column:
         entry = tensor(entry)
         entry = entry if entry.numel() or entry.dtype is dtypes.bool else cast(entry, dtypes.int64)
     if isinstance(entry, TensorBase):

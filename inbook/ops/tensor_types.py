@@ -13,6 +13,7 @@ from inbook.core.errors import require_tensor
 from inbook.core.layout import NUMBERS, Size
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import promote
+from inbook.ops.copying import cast, named
 from inbook.ops.creation import Device, empty
 from inbook.ops.from_data import tensor
 
@@ -49,6 +50,8 @@ def dtype_of(given: Any) -> dtype:
 
 def sized_or_holding(arguments: tuple[Any, ...], of: dtype, device: Device) -> Tensor:
     check_device(device)
+    if len(arguments) == 1 and is_a_tensor(given := arguments[0]):
+        return named(cast(given, of)[...], "AliasBackward0")
     if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
         return tensor(arguments[0], dtype=of)
     return empty(*arguments or (0,), dtype=of)
@@ -98,6 +101,11 @@ def is_complex(input: Tensor) -> bool:
 
 def result_type(tensor1: Tensor | float, tensor2: Tensor | float) -> dtype:
     """Return the dtype that arithmetic on two tensors or numbers gives."""
-    operands = {"tensor1": tensor1, "tensor2": tensor2}
+    operands: dict[str, Any] = {"tensor1": tensor1, "tensor2": tensor2}
     require_tensor("result_type", **{name: x for name, x in operands.items() if type(x) not in NUMBERS})
     return promote([x._array.layout if is_a_tensor(x) else NUMBERS[type(x)] for x in operands.values()])
+
+
+def set_default_tensor_type(t: TensorType | str, /) -> None:
+    """`set_default_dtype`, given a type such as `FloatTensor`, or its name."""
+    dtypes.set_default_dtype(dtype_of(t))

@@ -84,9 +84,8 @@ VIEW = Op(
 )
 
 
-def view(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
-    """Return the same memory under another shape. One size may be -1, to be worked out."""
-    return apply(VIEW, (self,), (spread("shape", shape if size is None else (size, *shape)),))
+def view(self: Tensor, *shape: Any) -> Tensor:
+    return apply(VIEW, (self,), (spread("shape", shape),))
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:

@@ -77,7 +77,7 @@ def test_a_kernels_failure_names_the_index_and_its_line():
     assert "labels = inbook.tensor([0, 7])" in message
 
 
-def test_no_call_crashes_the_process():
+def test_no_call_crashes_the_process(tmp_path):  # some of the calls save a file
     script = [sys.executable, Path(__file__).with_name("careless_calls.py"), "40"]
-    done = subprocess.run(script, capture_output=True, text=True, timeout=300, check=False)
+    done = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, timeout=300, check=False)
     assert done.stdout.splitlines()[-1:] == ["survived"], done.stderr

@@ -7,7 +7,7 @@ import inbook
 
 NAMESPACES = (
     "accelerator amp autograd autograd.functional backends backends.cuda backends.cudnn backends.mps cuda "
-    "cuda.amp linalg random testing"
+    "compiler cuda.amp distributed linalg random special testing version"
 )
 
 

@@ -24,7 +24,7 @@ class Classifier(nn.Module):
 
 def fit(model, tensors, epochs):
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*tensors), 6, shuffle=True)
-    optimizer = torch.optim.SGD(model.parameters(), 0.3)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(epochs):
         for X, y in loader:
             scores = model(X.to(best_device()))

@@ -33,4 +33,20 @@ ROWS = [
     row("a.index_copy(1, t.tensor([3, 0]), b)", (3, 4), (3, 2)),
     row("a.index_put((b,), c, accumulate=True)", (3, 4), index((5,), 3), (4,)),
     row("a.masked_scatter(b, c)", (3, 4), mask(4), (2, 7)),
+    row("*a.hsplit(2), *t.vsplit(a, [1]), *a[0].hsplit([1, 3])", (3, 4)),
+    row("t.combinations(a), t.combinations(a, 3, True), t.combinations(a[:1], 1)", (4,)),
+    row("t.stack(t.unravel_index(a, (3, 2, 4)))", index((2, 5), 24)),
+    row(
+        "t.as_strided(a.contiguous(), (3, 2), (2, 1)), a.contiguous()[1:].as_strided((2, 2), (1, 5), 5)",
+        (3, 4),
+    ),
+    *(
+        row(
+            f"t.scatter_reduce(a, 1, b, c, '{how}'), a.scatter_reduce(1, b, c, '{how}', include_self=False)",
+            (3, 4),
+            index((3, 5), 4),
+            (3, 5),
+        )
+        for how in ("sum", "mean", "amax", "amin")
+    ),
 ]

@@ -17,4 +17,11 @@ ROWS = [
     row("a.corrcoef().tril(-1)", distinct(3, 6)),
     row("a.diff(), a.diff(2, 0), a.diff(0), a.diff(9)", (3, 5)),
     row("a.diff(prepend=b, append=b)", (3, 5), (3, 1)),
+    row("a.renorm(2, 0, 2.5), t.renorm(a, 1, -1, 3)", (3, 4)),
+    row(
+        "t.trapezoid(a), t.trapezoid(a, dx=2, dim=0), t.trapezoid(a, b), t.trapezoid(a, c, dim=0)",
+        (3, 4),
+        (4,),
+        (3, 4),
+    ),
 ]
