@@ -91,7 +91,8 @@ def _fill_array(array: Any, _version: int, shape: Any, kind: Any, is_fortran: An
 def set_state(target: Any, state: Any) -> None:
     """Finish an object that a constructor began."""
     if isinstance(target, _NumpyType) and target.dtype.kind not in "mM":
-        target.dtype = target.dtype.newbyteorder(checked(state[1], str))
+        byte_order: Any = checked(state[1], str)  # NumPy refuses an unknown one
+        target.dtype = target.dtype.newbyteorder(byte_order)
     elif type(target) is np.ndarray:
         _fill_array(target, *checked(state, tuple))
     elif isinstance(target, NAMESPACES) or type(target) is OrderedDict:  # a state dict has `_metadata`

@@ -51,6 +51,8 @@ class _Packer:
         kind = type(value)
         if value is None or kind in (bool, str):
             return value
+        if isinstance(value, str) and kind.__module__.startswith("inbook."):  # `__version__` under the alias
+            return str(value)
         if (kind is int and abs(value) < 2**63) or (kind is float and math.isfinite(value)):
             return value
         if isinstance(value, Tensor):

@@ -165,7 +165,7 @@ def _check_result(value: Any) -> None:
                 raise BadFileError(f"it holds {each}, which is not plain data")
             if isinstance(each, (dict, *_SEQUENCES, *NAMESPACES)) and id(each) not in seen:
                 seen.add(id(each))
-                parts = vars(each) if isinstance(each, NAMESPACES) else each
+                parts: Any = vars(each) if isinstance(each, NAMESPACES) else each
                 below += (*parts, *parts.values()) if isinstance(parts, dict) else parts
         if not (level := below):
             return

@@ -82,7 +82,8 @@ def _parameter(data: Any, requires_grad: Any, *_: Any) -> Parameter:
 def _tensor_with_attributes(rebuild: Any, _kind: Any, arguments: Any, _attributes: Any) -> Tensor:
     if checked(rebuild, Name).call is not _tensor:
         raise damaged("a tensor is made by something else than a tensor's constructor")
-    return _tensor(*checked(arguments, tuple))
+    tensor: Tensor = _tensor(*checked(arguments, tuple))
+    return tensor
 
 
 class _Names(dict[str, Any]):

@@ -156,6 +156,7 @@ def read_every_element(value):
 
 
 @pytest.mark.parametrize("kind", [*FILES, "pickle"])
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")  # pickletools, of a damaged name
 def test_damage_gives_a_value_or_our_error(kind):
     rng, refusals, trials = random.Random(0), 0, 200
     content = FILES.get(kind, FILES["zip"])()

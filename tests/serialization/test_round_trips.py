@@ -12,6 +12,7 @@ import torch
 
 import inbook
 from inbook import nn
+from inbook._alias_versions import VERSIONS
 from inbook.backend.library import lib
 from inbook.utils.data import DataLoader, TensorDataset
 from tests.serialization.samples import DTYPES, described, everything, loaded, saved
@@ -45,6 +46,11 @@ def test_format_version_1_stays_readable():
 )
 def test_awkward_values(value):
     assert described(loaded(saved(value))) == described(value)
+
+
+def test_the_version_under_the_alias_is_saved_as_text():
+    version = loaded(saved(VERSIONS["torch"]))
+    assert (type(version), version) == (str, "2.13.0+inbook")
 
 
 def test_an_integer_too_long_to_print():
