@@ -67,8 +67,9 @@ def _fetch(url: str, file: BinaryIO, md5: str, max_bytes: int) -> None:
     digest = hashlib.md5(usedforsecurity=False)
     with (
         urllib.request.urlopen(url, timeout=_TIMEOUT) as response,
-        tqdm(desc=url.rpartition("/")[2], total=response.length, unit="B", unit_scale=True) as bar,
+        tqdm(desc=url.rpartition("/")[2], unit="B", unit_scale=True) as bar,
     ):
+        bar.reset(int(response.headers.get("Content-Length", 0)) or None)
         while chunk := response.read(_CHUNK):
             if file.tell() + len(chunk) > max_bytes:
                 raise ValueError(f"the file is too large: over {max_bytes:,} bytes")

@@ -33,9 +33,16 @@ class ImageReadMode(enum.Enum):
 _PILLOW_MODES = (None, "L", "LA", "RGB", "RGBA")
 
 
+class _NoFileError(FileNotFoundError, RuntimeError):
+    """A RuntimeError too, since that is what torchvision raises."""
+
+
 def read_file(path: str | os.PathLike[str]) -> Tensor:
     """Return a file's bytes as a uint8 tensor."""
-    return inbook.from_numpy(np.fromfile(path, np.uint8))
+    try:
+        return inbook.from_numpy(np.fromfile(path, np.uint8))
+    except FileNotFoundError as error:
+        raise _NoFileError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def decode_image(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 import inbook
 from inbook.vision.transforms import functional as F
 from inbook.vision.transforms._base import Transform, below
@@ -14,6 +16,14 @@ _WARPS = ("shear_x", "shear_y", "move_x", "move_y", "rotate")
 _ADJUSTMENTS = ("adjust_brightness", "adjust_saturation", "adjust_contrast", "adjust_sharpness")
 _WITH_STRENGTH = (*_WARPS, *_ADJUSTMENTS, "posterize", "solarize")
 _OPERATIONS = ("identity", *_WITH_STRENGTH, "autocontrast", "equalize")  # a draw is a position here
+
+
+def on_ladder(first: float, last: float, rungs: int, rung: int) -> float:
+    """One of `rungs` even steps, rounded like PyTorch's `linspace`: the last bit can change a pixel."""
+    ends = np.array([first, last], np.float32)
+    step = float((ends[1] - ends[0]) / (rungs - 1))
+    start, count = (ends[0], rung) if rung < rungs // 2 else (ends[1], rung - rungs + 1)
+    return float(np.float32(float(start) + step * count))
 
 
 class _Augment(Transform):
@@ -28,6 +38,9 @@ class _Augment(Transform):
     def _draw_negative() -> bool:
         return bool(below(2))
 
+    def _threshold(self, rung: int) -> float:
+        return on_ladder(255, 0, self.num_magnitude_bins, rung)
+
     def _strength(self, operation: str, rung: int, strongest: tuple[float, ...]) -> float:
         """`strongest` has the top rung of each warp, of the adjustments, and of the bits to drop."""
         bins = self.num_magnitude_bins
@@ -36,9 +49,9 @@ class _Augment(Transform):
         if operation == "posterize":
             return 8 - round(rung / ((bins - 1) / strongest[-1]))
         if operation == "solarize":
-            return float(inbook.linspace(255, 0, bins)[rung])
+            return self._threshold(rung)
         top = strongest[_WARPS.index(operation) if operation in _WARPS else -2]
-        strength = float(inbook.linspace(0, top, bins)[rung])
+        strength = on_ladder(0, top, bins, rung)
         return -strength if self._draw_negative() else strength
 
     def _change(self, img: Any, drawn: list[tuple[str, float]]) -> Any:

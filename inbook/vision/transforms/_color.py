@@ -151,7 +151,7 @@ def solarize(img: Picture, threshold: float) -> Picture:
     inverted = invert(img)
     if threshold > white(img.dtype):
         raise ValueError(f"threshold={threshold} is above white, which is {white(img.dtype)} in {img.dtype}")
-    return inbook.where(img >= threshold, inverted, img)
+    return img.where(img < threshold, inverted)
 
 
 def posterize(img: Picture, bits: int) -> Picture:
@@ -175,7 +175,7 @@ def autocontrast(img: Picture) -> Picture:
     low = values.amin((-2, -1), keepdim=True)
     span = values.amax((-2, -1), keepdim=True) - low
     stretched = ((values - low) * (top / inbook.where(span == 0, 1, span))).clamp(0, top)
-    return inbook.where(span == 0, values, stretched).to(img.dtype)
+    return values.where(span == 0, stretched).to(img.dtype)
 
 
 def equalize(img: Picture) -> Picture:

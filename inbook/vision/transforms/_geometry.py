@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 import inbook
 from inbook import Tensor
 from inbook.nn.functional import interpolate
+from inbook.vision.transforms._conversion import pil_to_tensor, to_pil_image
 from inbook.vision.transforms._images import (
     Fill,
     Interpolation,
@@ -173,10 +174,11 @@ def vflip(img: Picture) -> Picture:
     return img.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if isinstance(img, Image.Image) else img.flip(-2)
 
 
-def erase(img: Tensor, i: int, j: int, h: int, w: int, v: Tensor | float, inplace: bool = False) -> Tensor:
-    """Set the `h`×`w` rectangle at row `i` and column `j` of a tensor to `v`."""
-    if not isinstance(img, Tensor):
-        raise TypeError(f"Erasing takes a tensor, but got {type(img).__name__}. Put ToTensor() first.")
+def erase(img: Picture, i: int, j: int, h: int, w: int, v: Tensor | float, inplace: bool = False) -> Picture:
+    """Set the `h`×`w` rectangle at row `i` and column `j` to `v`. Only a tensor is changed `inplace`."""
+    if isinstance(img, Image.Image):
+        return to_pil_image(erase(pil_to_tensor(img), i, j, h, w, v), img.mode)
+    get_dimensions(img)
     erased = img if inplace else img.clone()
     erased[..., i : i + h, j : j + w] = v
     return erased

@@ -35,6 +35,10 @@ Interpolation: TypeAlias = InterpolationMode | int | str
 def interpolation_mode(mode: Interpolation) -> InterpolationMode:
     """The mode that a name, or one of Pillow's constants, stands for."""
     if isinstance(mode, int):
+        if mode not in list(Image.Resampling):
+            raise ValueError(
+                f"interpolation={mode} is no mode. Two sides go in one argument: (height, width)"
+            )
         return InterpolationMode[Image.Resampling(mode).name]
     if not isinstance(mode, InterpolationMode | str):
         raise TypeError(f"interpolation must be an InterpolationMode, but got {mode!r}")

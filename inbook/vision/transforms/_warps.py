@@ -43,6 +43,8 @@ def rotate(
     if isinstance(img, Image.Image):
         pivot = None if center is None else _point("center", center)
         return img.rotate(angle, pillow_filter(mode), expand, pivot, fillcolor=pillow_color(fill, img))
+    if expand and center is None and angle % 90 == 0:  # sampling could fall half-way between all pixels
+        return img.rot90(int(angle // 90), (-2, -1))
     back = _inverse(_from_middle(center, size), -angle, (0, 0), 1, (0, 0))
     if expand:
         corners = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]) * np.c_[size] / 2
@@ -68,8 +70,8 @@ def affine(
     mode, size = interpolation_mode(interpolation), get_image_size(img)
     if not scale > 0:
         raise ValueError(f"scale must be positive, but got {scale}")
-    slants = shear if isinstance(shear, Sequence) else (shear, 0)
-    slants = _point("shear", [*slants, *slants] if len(slants) == 1 else slants)
+    given: list[float] = list(shear) if isinstance(shear, Sequence) else [shear, 0]
+    slants = _point("shear", given * 2 if len(given) == 1 else given)
     shift, pivot = _point("translate", translate), _from_middle(center, size)
     if isinstance(img, Tensor):
         return _warped(img, _inverse(pivot, angle, shift, scale, slants), size, mode, fill)

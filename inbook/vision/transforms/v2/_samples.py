@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import PIL.Image
 
 from inbook import Tensor
@@ -44,6 +46,10 @@ class OnSamples(_base.Transform):
         has_marked = any(isinstance(leaf, Image | PIL.Image.Image) for leaf in leaves)
         labels = set(plain if has_marked else plain[1:])
         images = [at for at, leaf in enumerate(leaves) if isinstance(leaf, self._takes) and at not in labels]
+        if not images and isinstance(sample, np.ndarray) and PIL.Image.Image in self._takes:
+            warnings.warn(
+                f"{type(self).__name__} leaves a NumPy array as it is. Put ToImage() first.", stacklevel=2
+            )
         if images:
             drawn = self._draw(leaves[images[0]])
             for at in images:

@@ -131,6 +131,11 @@ class GaussianBlur(OnSamples, _random_color.GaussianBlur):
 
 
 class _Augment(OnSamples):
+    num_magnitude_bins: int
+
+    def _threshold(self, rung: int) -> float:
+        return 255 * _augment.on_ladder(1, 0, self.num_magnitude_bins, rung)
+
     @staticmethod
     def _draw_negative() -> bool:
         return bool(inbook.rand(()) <= 0.5)
