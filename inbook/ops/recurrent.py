@@ -46,54 +46,50 @@ def _infer(
     check_same_dtype(hidden=hidden, cell=cell, input=projected, weight=weight, bias=bias)
     check_floating("input", projected)
     working = working_dtype(projected.dtype)
-    states = contiguous(working, (2, steps, batch, width) if kind == "lstm" else (steps, batch, width))
-    gates = contiguous(working, (steps, batch, 4 * width))
-    read, results = _plain(projected, hidden, cell, weight, bias), [states.like(projected.dtype), gates]
-    return Call(f"{kind}_{working.name}", [states, gates], read, (), [steps, batch, width], results)
+    states = contiguous(working, (steps + (kind == "lstm"), batch, width))
+    kept = contiguous(working, (steps, batch, size + width))
+    read, results = _plain(projected, hidden, cell, weight, bias), [states.like(projected.dtype), kept]
+    return Call(f"{kind}_{working.name}", [states, kept], read, (), [steps, batch, width], results)
 
 
 def _infer_gradient(kind: str, *inputs: Layout | None) -> Call:
-    incoming = inputs[0]
-    assert incoming is not None
-    steps, batch, width = incoming.shape[-3:]
+    incoming, *_, kept = inputs
+    assert incoming and kept
+    steps, batch, width = kept.shape[0], *incoming.shape[1:]
     working = working_dtype(incoming.dtype)
     gates, state = (
         contiguous(working, (steps, batch, _GATES[kind] * width)),
         contiguous(working, (batch, width)),
     )
-    outputs = [gates, state, state if kind == "lstm" else gates]
+    outputs = (
+        [gates, state, state, contiguous(working, gates.shape[1:])]
+        if kind == "lstm"
+        else [gates, state, gates]
+    )
     results = [each.like(incoming.dtype) for each in outputs]
     return Call(
         f"{kind}_gradient_{working.name}", outputs, _plain(*inputs), (), [steps, batch, width], results
     )
 
 
-def _weight_gradients(
-    to_gates: Tensor, first: Tensor, states: Tensor, has_bias: bool
-) -> tuple[Tensor, Tensor | None]:
-    return summed_outer_products(to_gates, cat([first[None], states[:-1]])), to_gates if has_bias else None
+def _weight_gradient(to_gates: Tensor, first: Tensor, states: Tensor) -> Tensor:
+    return summed_outer_products(to_gates, cat([first[None], states[: len(to_gates) - 1]]))
 
 
 def _lstm_gradients(
-    grad: Tensor,
-    hidden: Tensor,
-    cell: Tensor,
-    weight: Tensor,
-    bias_layout: Layout | None,
-    out: Tensor,
-    gates: Tensor,
+    grad: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor, out: Tensor, kept: Tensor
 ) -> tuple[Tensor | None, ...]:
-    to_gates, to_hidden, to_cell = apply_all(LSTM_GRADIENT, (grad, hidden, cell, weight, None, out, gates))
-    return to_gates, to_hidden, to_cell, *_weight_gradients(to_gates, hidden, out[0], bias_layout is not None)
+    to_gates, to_hidden, to_cell, to_bias = apply_all(
+        LSTM_GRADIENT, (grad, hidden, cell, weight, None, out, kept)
+    )
+    return to_gates, to_hidden, to_cell, _weight_gradient(to_gates, hidden, out), to_bias
 
 
 def _gru_gradients(
-    grad: Tensor, hidden: Tensor, weight: Tensor, bias_layout: Layout | None, out: Tensor, gates: Tensor
+    grad: Tensor, hidden: Tensor, weight: Tensor, out: Tensor, kept: Tensor
 ) -> tuple[Tensor | None, ...]:
-    to_projected, to_hidden, to_gates = apply_all(
-        GRU_GRADIENT, (grad, hidden, None, weight, None, out, gates)
-    )
-    return to_projected, to_hidden, None, *_weight_gradients(to_gates, hidden, out, bias_layout is not None)
+    to_projected, to_hidden, to_gates = apply_all(GRU_GRADIENT, (grad, hidden, None, weight, None, out, kept))
+    return to_projected, to_hidden, None, _weight_gradient(to_gates, hidden, out), to_gates
 
 
 def _plain_lstm(
@@ -104,8 +100,8 @@ def _plain_lstm(
         input, forget, candidate, output = (step + linear(hidden, weight, bias)).chunk(4, 1)
         cell = forget.sigmoid() * cell + input.sigmoid() * candidate.tanh()
         hidden = output.sigmoid() * cell.tanh()
-        states.append(stack([hidden, cell]))
-    return stack(states, 1)
+        states.append(hidden)
+    return stack([*states, cell])
 
 
 def _plain_gru(projected: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -123,7 +119,7 @@ LSTM = Op(
     "lstm",
     Kind.FUSED,
     _INPUTS.replace("cell?", "cell"),
-    outputs="out gates",
+    outputs="out kept",
     infer=functools.partial(_infer, "lstm"),
     joint_gradient=_lstm_gradients,
     decomposition=_plain_lstm,
@@ -132,7 +128,7 @@ GRU = Op(
     "gru",
     Kind.FUSED,
     _INPUTS,
-    outputs="out gates",
+    outputs="out kept",
     infer=functools.partial(_infer, "gru"),
     joint_gradient=_gru_gradients,
     decomposition=_plain_gru,
@@ -141,20 +137,20 @@ LSTM_GRADIENT, GRU_GRADIENT = (
     Op(
         f"{kind}_gradient",
         Kind.FUSED,
-        "incoming hidden cell? weight bias? states gates",
-        outputs="to_projected to_hidden to_other",
+        "incoming hidden cell? weight bias? states kept",
+        outputs=f"to_projected to_hidden {others}",
         infer=functools.partial(_infer_gradient, kind),
     )
-    for kind in _GATES
+    for kind, others in (("lstm", "to_cell to_bias"), ("gru", "to_gates"))
 )
 
 
 def lstm_steps(
     projected: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor, bias: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Every hidden state, and the last cell. `projected` is `linear(input, weight_ih, bias_ih)`."""
+    """Every hidden state, and the last cell. `projected` is `linear(input, weight_ih)`."""
     states = apply(LSTM, (projected, hidden, cell, weight, bias))
-    return states[0], states[1, -1]
+    return states[:-1], states[-1]
 
 
 def gru_steps(projected: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

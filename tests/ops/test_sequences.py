@@ -63,7 +63,7 @@ def test_recurrent_kernels_agree_with_their_decompositions(op, gates, seed):
     inputs = [(inbook.randn(shape, dtype=inbook.float64) / 3).requires_grad_() for shape in shapes]
     plain = op.decomposition(*inputs)
     if op is recurrent.LSTM:
-        pairs = list(zip(recurrent.lstm_steps(*inputs), (plain[0], plain[1, -1]), strict=True))
+        pairs = list(zip(recurrent.lstm_steps(*inputs), (plain[:-1], plain[-1]), strict=True))
     else:
         pairs = [(recurrent.gru_steps(*inputs), plain)]
     gradients = [

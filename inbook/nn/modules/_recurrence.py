@@ -27,6 +27,9 @@ def run_steps(
     mode: str, input: Tensor, state: Sequence[Tensor], weights: Weights
 ) -> tuple[Tensor, list[Tensor]]:
     """Return every hidden state, and the last state, for an input of shape (steps, batch, features)."""
+    if mode == "LSTM" and weights.bias_ih is not None and weights.bias_hh is not None:
+        # Only their sum matters, and the kernel finds its gradient on the way.
+        weights = weights._replace(bias_ih=None, bias_hh=weights.bias_ih + weights.bias_hh)
     # The input's share of the gates needs no earlier step, so it is one large product.
     projected = F.linear(input, weights.weight_ih, weights.bias_ih)
     hidden = state[0]

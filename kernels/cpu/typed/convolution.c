@@ -2,6 +2,8 @@
 // image and multiply by weights, so both are made of the same "pass".
 #include "winograd.h"
 
+enum { FEW_SLABS = 3, DEPTH_BLOCK = 288 };
+
 // The taps of a pass along one axis, and where its results go.
 typedef struct {
     window_axis windows;
@@ -21,24 +23,29 @@ typedef struct {
     // The rest is worked out by run_pass. In a group, depth runs over source channels and taps.
     int64_t depth, columns, task_columns, column_blocks;
     int64_t *source_depths, *weight_depths, *target_pixels;
-    real *packed;
+    real *packed; // all the weights, or NULL if each task packs what it needs
 } pass;
 
 static real *packed_block(const pass *p, int64_t group, int64_t column) {
     return p->packed + group * packed_size(p->depth, p->columns) + column * p->depth;
 }
 
-static void pack_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {
-    const pass *p = opaque;
+// Packs one task's columns of a group's weights, over part of the depth.
+static void pack_filters(const pass *p, real *panels, int64_t group, int64_t column, int64_t k,
+                         int64_t depth) {
     const convolution *conv = p->conv;
-    int64_t group = task / p->column_blocks, column = task % p->column_blocks * p->task_columns;
     int64_t group_size = conv->outputs / conv->groups * (conv->inputs / conv->groups) * conv->taps;
     // The forward pass reads each filter straight through, and needs no table.
     bool in_order = p->weight_source_step == conv->taps && p->y.taps * p->x.taps == conv->taps;
-    pack_panels(packed_block(p, group, column),
-                p->weight + group * group_size + column * p->weight_target_step, p->depth,
-                smaller(p->task_columns, p->columns - column), in_order ? NULL : p->weight_depths, 1,
-                p->weight_target_step);
+    pack_panels(panels, p->weight + group * group_size + column * p->weight_target_step + (in_order ? k : 0),
+                depth, smaller(p->task_columns, p->columns - column), in_order ? NULL : p->weight_depths + k,
+                1, p->weight_target_step);
+}
+
+static void pack_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {
+    const pass *p = opaque;
+    int64_t group = task / p->column_blocks, column = task % p->column_blocks * p->task_columns;
+    pack_filters(p, packed_block(p, group, column), group, column, 0, p->depth);
 }
 
 static void slide_depthwise(const pass *p, const real *buffer, int64_t windows, real *target) {
@@ -64,17 +71,25 @@ static void slide_task(const void *opaque, int64_t task, void *buffer) {
         return;
     }
     int64_t column = task % p->column_blocks * p->task_columns;
+    int64_t step = p->packed ? larger(p->depth, 1) : even_part(p->depth, DEPTH_BLOCK);
     for (int64_t group = 0; group < p->conv->groups; group++)
-        multiply(&(product){.rows = part.windows,
-                            .columns = smaller(p->task_columns, p->columns - column),
-                            .depth = p->depth,
-                            .left = (real *)buffer + group * (p->source.channels / p->conv->groups),
-                            .left_rows = p->source.corners,
-                            .left_depths = p->source_depths,
-                            .panels = packed_block(p, group, column),
-                            .out = target + group * p->columns + column,
-                            .out_rows = p->target_pixels,
-                            .bias = p->bias ? p->bias + group * p->columns + column : NULL});
+        for (int64_t k = 0; k == 0 || k < p->depth; k += step) {
+            int64_t depth = smaller(step, p->depth - k);
+            real *panels = p->packed ? packed_block(p, group, column)
+                                     : (real *)buffer + round_up(p->source.buffer_size, LINE);
+            if (!p->packed) pack_filters(p, panels, group, column, k, depth);
+            multiply(&(product){.rows = part.windows,
+                                .columns = smaller(p->task_columns, p->columns - column),
+                                .depth = depth,
+                                .left = (real *)buffer + group * (p->source.channels / p->conv->groups),
+                                .left_rows = p->source.corners,
+                                .left_depths = p->source_depths + k,
+                                .panels = panels,
+                                .out = target + group * p->columns + column,
+                                .out_rows = p->target_pixels,
+                                .bias = p->bias ? p->bias + group * p->columns + column : NULL,
+                                .accumulate = k > 0});
+        }
 }
 
 static void fill_tables(pass *p) {
@@ -99,7 +114,9 @@ static void fill_tables(pass *p) {
                     p->target_channels;
 }
 
-static ib_status pack_weights(ib_context *context, const pass *p) {
+static ib_status pack_weights(ib_context *context, pass *p) {
+    p->packed = scratch(context, p->conv->groups * packed_size(p->depth, p->columns) * sizeof(real));
+    if (!p->packed) return IB_OUT_OF_MEMORY;
     if (!is_depthwise(p->conv))
         return run_tasks(context,
                          (tasks){.run = pack_task, .job = p, .count = p->conv->groups * p->column_blocks});
@@ -119,20 +136,24 @@ static ib_status run_pass(ib_context *context, pass p) {
     // A few small images can't keep every thread busy, so share out their channels too.
     int64_t blocks = divide_up(4 * ib_thread_count(), p.source.count);
     p.task_columns = blocks > 1 ? round_up(divide_up(p.columns, blocks), 2 * PANEL) : p.columns;
+    // Weights that only a few slabs use are packed a block at a time, and so never leave the cache.
+    bool packs_first = p.source.count > FEW_SLABS || is_depthwise(p.conv);
+    if (!packs_first) p.task_columns = smaller(p.task_columns, 2 * PANEL);
     p.column_blocks = divide_up(p.columns, p.task_columns);
 
     p.source_depths = scratch(context, (2 * p.depth + p.source.slab_windows) * sizeof(int64_t));
-    p.packed = scratch(context, groups * packed_size(p.depth, p.columns) * sizeof(real));
-    if (!p.source_depths || !p.packed) return IB_OUT_OF_MEMORY;
+    if (!p.source_depths) return IB_OUT_OF_MEMORY;
     p.weight_depths = p.source_depths + p.depth;
     p.target_pixels = p.weight_depths + p.depth;
     fill_tables(&p);
-    ib_status status = pack_weights(context, &p);
+    ib_status status = packs_first ? pack_weights(context, &p) : IB_OK;
+    int64_t reals =
+        round_up(p.source.buffer_size, LINE) + (packs_first ? 0 : packed_size(DEPTH_BLOCK, p.task_columns));
     if (!status)
         status = run_tasks(context, (tasks){.run = slide_task,
                                             .job = &p,
                                             .count = p.source.count * p.column_blocks,
-                                            .workspace_bytes = p.source.buffer_size * sizeof(real),
+                                            .workspace_bytes = reals * sizeof(real),
                                             .flush_denormals = true});
     release_scratch(context);
     return status;

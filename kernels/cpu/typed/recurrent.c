@@ -56,7 +56,7 @@ static ib_status recur(ib_context *context, const ib_plan *plan, recurrent_job j
                 job.backward ? 1 : job.width);
     fill_multiples(job.depths, job.depth, 1);
     fill_multiples(job.left_rows, MOST_SEQUENCES, job.depth);
-    fill_multiples(job.out_rows, MOST_SEQUENCES, job.backward ? job.width : 4 * job.width);
+    fill_multiples(job.out_rows, MOST_SEQUENCES, job.backward ? job.width : (job.gates + 1) * job.width);
     job.task_sequences =
         even_part(job.batch, smaller(MOST_SEQUENCES, larger(6, divide_up(job.batch, ib_thread_count()))));
     return run_tasks(context, (tasks){.run = sequences_task,
@@ -67,20 +67,22 @@ static ib_status recur(ib_context *context, const ib_plan *plan, recurrent_job j
 
 #define SIGMOID(x) (1 / (1 + FAST(exp, -(x))))
 
-// `states` is (2, steps, batch, width): every hidden state, then every cell. `gates` is (steps, batch,
-// 4 * width), and keeps what backward needs: the input, forget, candidate and output gates.
-enum { PROJECTED, HIDDEN, CELL, WEIGHT, BIAS, STATES, GATES };
+// `states` is (steps + 1, batch, width): every hidden state, then the last cell. `kept` has what backward
+// needs: the input, forget, candidate and output gates, and the cell.
+enum { PROJECTED, HIDDEN, CELL, WEIGHT, BIAS, STATES, KEPT };
+
+INLINE const real *cell_before(const recurrent_job *job, int64_t step, int64_t sequence) {
+    return step ? row_of(job, KEPT, step - 1, sequence, 5) + 4 * job->width
+                : row_of(job, CELL, 0, sequence, 1);
+}
 
 static void lstm_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     const real *before = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
-    times_weight(job, row_of(job, GATES, step, first, 4), before, count, job->operands[BIAS], false);
+    times_weight(job, row_of(job, KEPT, step, first, 5), before, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++) {
-        const real *x = row_of(job, PROJECTED, step, s, 4);
-        const real *old =
-            step ? row_of(job, STATES, job->steps + step - 1, s, 1) : row_of(job, CELL, 0, s, 1);
-        real *g = row_of(job, GATES, step, s, 4), *hidden = row_of(job, STATES, step, s, 1);
-        real *cell = row_of(job, STATES, job->steps + step, s, 1);
+        const real *x = row_of(job, PROJECTED, step, s, 4), *old = cell_before(job, step, s);
+        real *g = row_of(job, KEPT, step, s, 5), *cell = g + 4 * w, *hidden = row_of(job, STATES, step, s, 1);
         VECTORISED
         for (int64_t i = 0; i < 2 * w; i++) g[i] = SIGMOID(g[i] + x[i]);
         VECTORISED
@@ -92,6 +94,7 @@ static void lstm_step(const recurrent_job *job, int64_t step, int64_t first, int
             cell[i] = g[w + i] * old[i] + g[i] * g[2 * w + i];
             hidden[i] = g[3 * w + i] * FAST(tanh, cell[i]);
         }
+        if (step == job->steps - 1) copy_reals(row_of(job, STATES, job->steps, s, 1), cell, w);
     }
 }
 
@@ -103,31 +106,34 @@ KERNEL(TYPED(lstm)) {
 
 // Backward has the states' gradient in place of `projected`, and no bias. It writes the gradients of
 // `projected`, of the first hidden state, and of the first cell; those two carry the sums between steps.
-enum { INCOMING = PROJECTED, TO_PROJECTED = GATES + 1, TO_HIDDEN, TO_CELL };
+// Last is each sequence's share of the bias's gradient, summed while the gates are in the cache.
+enum { INCOMING = PROJECTED, TO_PROJECTED = KEPT + 1, TO_HIDDEN, TO_CELL, TO_BIAS };
 
 static void lstm_step_back(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     for (int64_t s = first; s < first + count; s++) {
-        const real *g = row_of(job, GATES, step, s, 4), *cell = row_of(job, STATES, job->steps + step, s, 1);
-        const real *old =
-            step ? row_of(job, STATES, job->steps + step - 1, s, 1) : row_of(job, CELL, 0, s, 1);
-        const real *on_hidden = row_of(job, INCOMING, step, s, 1),
-                   *on_cell = row_of(job, INCOMING, job->steps + step, s, 1);
+        const real *g = row_of(job, KEPT, step, s, 5), *cell = g + 4 * w, *old = cell_before(job, step, s);
+        const real *on_hidden = row_of(job, INCOMING, step, s, 1);
         real *to = row_of(job, TO_PROJECTED, step, s, 4), *to_hidden = row_of(job, TO_HIDDEN, 0, s, 1),
-             *to_cell = row_of(job, TO_CELL, 0, s, 1);
-        if (step == job->steps - 1)
-            memset(to_hidden, 0, w * sizeof(real)), memset(to_cell, 0, w * sizeof(real));
+             *to_cell = row_of(job, TO_CELL, 0, s, 1), *to_bias = row_of(job, TO_BIAS, 0, s, 4);
+        if (step == job->steps - 1) {
+            memset(to_hidden, 0, w * sizeof(real));
+            memset(to_bias, 0, 4 * w * sizeof(real));
+            copy_reals(to_cell, row_of(job, INCOMING, job->steps, s, 1), w);
+        }
         VECTORISED
         for (int64_t i = 0; i < w; i++) {
             real input = g[i], forget = g[w + i], candidate = g[2 * w + i], output = g[3 * w + i];
             real squashed = FAST(tanh, cell[i]), dh = on_hidden[i] + to_hidden[i];
-            real dc = on_cell[i] + to_cell[i] + dh * output * (1 - squashed * squashed);
+            real dc = to_cell[i] + dh * output * (1 - squashed * squashed);
             to[i] = dc * candidate * input * (1 - input);
             to[w + i] = dc * old[i] * forget * (1 - forget);
             to[2 * w + i] = dc * input * (1 - candidate * candidate);
             to[3 * w + i] = dh * squashed * output * (1 - output);
             to_cell[i] = dc * forget;
         }
+        VECTORISED
+        for (int64_t i = 0; i < 4 * w; i++) to_bias[i] += to[i];
     }
     times_weight(job, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_PROJECTED, step, first, 4), count,
                  NULL, false);
@@ -142,15 +148,15 @@ KERNEL(TYPED(lstm_gradient)) {
                                  .backward = true});
 }
 
-// The operands are the LSTM's, with no cell, and `states` holds the hidden ones alone. `gates` keeps
+// The operands are the LSTM's, with no cell, and `states` holds the hidden ones alone. `kept` has
 // the reset and update gates, the hidden state's share of the candidate, and the candidate.
 static void gru_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     const real *old = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
-    times_weight(job, row_of(job, GATES, step, first, 4), old, count, job->operands[BIAS], false);
+    times_weight(job, row_of(job, KEPT, step, first, 4), old, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++, old += w) {
         const real *x = row_of(job, PROJECTED, step, s, 3);
-        real *g = row_of(job, GATES, step, s, 4), *hidden = row_of(job, STATES, step, s, 1);
+        real *g = row_of(job, KEPT, step, s, 4), *hidden = row_of(job, STATES, step, s, 1);
         VECTORISED
         for (int64_t i = 0; i < 2 * w; i++) g[i] = SIGMOID(g[i] + x[i]);
         VECTORISED
@@ -173,7 +179,7 @@ enum { TO_RECURRENT = TO_CELL };
 static void gru_step_back(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     for (int64_t s = first; s < first + count; s++) {
-        const real *g = row_of(job, GATES, step, s, 4), *incoming = row_of(job, INCOMING, step, s, 1);
+        const real *g = row_of(job, KEPT, step, s, 4), *incoming = row_of(job, INCOMING, step, s, 1);
         const real *old = step ? row_of(job, STATES, step - 1, s, 1) : row_of(job, HIDDEN, 0, s, 1);
         real *to = row_of(job, TO_PROJECTED, step, s, 3), *recurrent = row_of(job, TO_RECURRENT, step, s, 3);
         real *to_hidden = row_of(job, TO_HIDDEN, 0, s, 1);
