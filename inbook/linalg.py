@@ -177,7 +177,8 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Return the product of several matrices, from left to right. The first and last may be vectors."""
     if not isinstance(tensors, list | tuple) or len(tensors) < 2:
         raise _refuse("multi_dot", "expected a list of at least 2 tensors")
-    return functools.reduce(matmul, tensors)
+    product: Tensor = functools.reduce(matmul, tensors)
+    return product
 
 
 class LinalgDet(Function):
@@ -295,7 +296,7 @@ class LinalgSvd(Function):
 
         def through_vectors(U: Tensor, of_U: Tensor, V: Tensor) -> Tensor:
             inside = U.mT @ of_U
-            total = U @ (_over_gaps(inside - inside.mT, S * S) * row)
+            total: Tensor = U @ (_over_gaps(inside - inside.mT, S * S) * row)
             if U.shape[-2] > count:
                 total = total + (of_U - U @ inside) / row
             return total @ V.mT

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.dtypes import as_dtype, dtype
-from inbook.core.errors import is_pytorchs, not_a_tensor, require_tensor
+from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous, walk
 from inbook.core.op import Call, Kind, Op, Rule
 from inbook.core.tensor_base import is_a_tensor
@@ -118,8 +118,8 @@ AMIN = _reduction("amin", _extreme_gradient)
 
 def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, dtype: dtype | None = None) -> Tensor:
     if type(keepdim) is not bool:
-        example = "several dimensions go in one tuple, as in sum((0, 1))"
-        raise explained(TypeError(f"{op.name}: keepdim must be True or False, got {keepdim!r}; {example}"))
+        mend = "several dimensions go in one tuple, as in sum((0, 1))"
+        raise explained(TypeError(f"keepdim must be True or False, got {keepdim!r}; {mend}"), input=input)
     if dtype is not None:
         require_tensor(op.name, input=input)
         return cast(_reduce(op, cast(input, as_dtype(dtype)), dim, keepdim), as_dtype(dtype))

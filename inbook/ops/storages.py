@@ -62,7 +62,7 @@ class Elements:
         return self._row.tolist()
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tolist())
+        yield from self.tolist()
 
     def __getitem__(self, position: int) -> Any:
         return self._row[integer("position", position)].item()
