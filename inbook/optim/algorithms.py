@@ -1,4 +1,4 @@
-"""The optimisers. Their arithmetic is in kernels/cpu/typed/optimisers.c."""
+"""The fused optimisers. Their arithmetic is in kernels/cpu/typed/optimisers.c."""
 
 from __future__ import annotations
 
@@ -79,10 +79,6 @@ class Adam(FusedOptimizer):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(
-                f"{type(self).__name__}: betas must be two numbers from 0 to below 1, got {betas}"
-            )
         super().__init__(
             params,
             lr=lr,

@@ -108,8 +108,8 @@ class Optimizer:
         state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, parameter in zip(numbers, self._parameters(), strict=True):
             for name, value in saved["state"].get(number, {}).items():
-                follows_dtype = isinstance(value, Tensor) and name != "step" and value.is_floating_point()
-                state[parameter][name] = value.to(parameter.dtype) if follows_dtype else value
+                keeps_dtype = name in ("step", "mu_product")
+                state[parameter][name] = value if keeps_dtype else _cast(value, parameter.dtype)
         self.state = state
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(_settings(settings))
@@ -130,8 +130,28 @@ class Optimizer:
         return f"{type(self).__name__} ({''.join(groups)})"
 
 
+def _cast(state: Any, dtype: dtypes.dtype) -> Any:
+    if isinstance(state, list):
+        return [_cast(each, dtype) for each in state]
+    return state.to(dtype) if isinstance(state, Tensor) and state.is_floating_point() else state
+
+
 def _settings(group: Group) -> Group:
     return {name: value for name, value in group.items() if name != "params"}
+
+
+def check_settings(optimizer: Optimizer, settings: Group) -> None:
+    """Refuse the settings that no built-in optimiser can follow."""
+    owner = type(optimizer).__name__
+    for name in ("capturable", "differentiable"):
+        if settings.get(name):
+            raise ValueError(f"{owner}: {name}=True is not supported")
+    real_number("lr", settings["lr"])
+    for name, value in settings.items():
+        if name == "betas" and (len(value) != 2 or not all(0 <= beta < 1 for beta in value)):
+            raise ValueError(f"{owner}: betas must be two numbers from 0 to below 1, got {value}")
+        if isinstance(value, int | float) and not value >= 0:
+            raise ValueError(f"{owner}: {name} can't be negative, got {value}")
 
 
 class FusedOptimizer(Optimizer):
@@ -143,13 +163,7 @@ class FusedOptimizer(Optimizer):
     UPDATE: Op
 
     def __init__(self, params: Parameters, **defaults: Any) -> None:
-        for name in ("capturable", "differentiable"):
-            if defaults.get(name):
-                raise ValueError(f"{type(self).__name__}: {name}=True is not supported")
-        real_number("lr", defaults["lr"])
-        for name, value in defaults.items():
-            if isinstance(value, int | float) and not value >= 0:
-                raise ValueError(f"{type(self).__name__}: {name} can't be negative, got {value}")
+        check_settings(self, defaults)
         super().__init__(params, defaults)
         self._is_yet_to_step = type(self).step is FusedOptimizer.step
 

@@ -22,10 +22,18 @@ SETTINGS = [
     ("Adagrad", {"lr_decay": 0.3, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "maximize": True}),
     ("Adadelta", {}),
     ("Adadelta", {"rho": 0.6, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {}),
+    ("Adamax", {"betas": (0.7, 0.8), "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {}),
+    ("NAdam", {"betas": (0.7, 0.8), "eps": 1e-2, "weight_decay": 0.1, "momentum_decay": 0.5}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", {}),
+    ("RAdam", {"betas": (0.7, 0.9), "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("RAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
 ]
 # Several share a task, and one spans many.
 SHAPES = [(), (0,), (3,), (7, 5), (2, 3, 4, 5), (20_011,), (1,)]
-NAMES = ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta"]
+NAMES = ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam"]
 
 
 def values(seed, shape, dtype):
@@ -54,9 +62,8 @@ def build(T, name, settings, dtype):
 @pytest.mark.parametrize(("name", "settings"), SETTINGS)
 def test_steps_and_state_match_pytorch(name, settings, dtype, tolerance):
     ours, theirs = (build(T, name, settings, dtype) for T in (inbook, torch))
-    for got, want in zip(
-        train(ours, inbook, range(5), dtype), train(theirs, torch, range(5), dtype), strict=True
-    ):
+    steps = range(9 if name == "RAdam" else 5)  # it starts to adapt at the sixth
+    for got, want in zip(train(ours, inbook, steps, dtype), train(theirs, torch, steps, dtype), strict=True):
         np.testing.assert_allclose(got.numpy(), want.numpy(), rtol=tolerance, atol=tolerance)
     got, want = ours.state_dict(), theirs.state_dict()
     assert got["param_groups"] == want["param_groups"]
@@ -195,6 +202,8 @@ def test_state_of_the_wrong_shape_is_refused_before_anything_is_written():
         (lambda p: inbook.optim.SGD([p], nesterov=True), ValueError, "Nesterov"),
         (lambda p: inbook.optim.SGD([{"params": p}, {"params": p}]), ValueError, "more than one"),
         (lambda p: inbook.optim.Adam([p], betas=(0.9, 1)), ValueError, "betas"),
+        (lambda p: inbook.optim.NAdam([p], betas=(0.9,)), ValueError, "NAdam: betas"),
+        (lambda p: inbook.optim.RAdam([p], capturable=True), ValueError, "not supported"),
         (lambda p: inbook.optim.Adam([p], differentiable=True), ValueError, "not supported"),
     ],
 )
