@@ -147,3 +147,25 @@ def test_the_outdated_backward_hook_acts_as_the_full_one():
     x = inbook.ones(4, 3, requires_grad=True)
     layer(x).sum().backward()
     assert [each.tolist() for each in seen] == [x.grad.tolist()]
+
+
+@same_as_pytorch
+def test_backward_pre_hooks_replace_the_outputs_gradient_in_order(lib, nn):
+    layer, x, seen = nn.Linear(2, 3), lib.randn(4, 2, requires_grad=True), []
+    handles = [
+        layer.register_full_backward_hook(lambda module, *gradients: seen.append(gradients)),
+        layer.register_full_backward_pre_hook(lambda module, grads: (grads[0] * 3,)),
+        layer.register_full_backward_pre_hook(lambda module, grads: (grads[0] + 1,), prepend=True),
+        layer.register_full_backward_pre_hook(lambda module, grads: seen.append(grads)),
+    ]
+    for handle in handles:
+        seen.append(lib.autograd.grad(layer(x).square().sum(), (x, layer.weight)))
+        handle.remove()
+    return seen
+
+
+def test_a_backward_pre_hook_must_return_a_gradient_for_each_output():
+    layer = nn.Linear(2, 1)
+    layer.register_full_backward_pre_hook(lambda module, grads: grads * 2)
+    with pytest.raises(RuntimeError, match="1 gradients, one for each output"):
+        layer(inbook.ones(2)).backward()

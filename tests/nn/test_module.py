@@ -345,8 +345,20 @@ def test_compiling_checks_its_settings_and_changes_nothing():
 
 def test_a_method_that_only_pytorch_has_says_so():
     layer = nn.Linear(2, 3)
-    with pytest.raises(AttributeError, match=r"is not in it.*register_full_backward_hook"):
-        layer.register_full_backward_pre_hook(print)
+    with pytest.raises(AttributeError, match=r"is not in it.*nearest.*register_"):
+        layer.register_load_state_dict_pre_hook(print)
     assert all(hasattr(layer, name) for name in dir(layer))
-    layer.to_empty = nn.Parameter(inbook.ones(1))
-    assert layer.to_empty is layer.get_parameter("to_empty")
+    layer.share_memory = nn.Parameter(inbook.ones(1))
+    assert layer.share_memory is layer.get_parameter("share_memory")
+
+
+@same_as_pytorch
+def test_to_empty_gives_new_memory_to_the_same_parameters(lib, nn):
+    def renewed(recurse):
+        model = nested_model(nn)
+        gain, before = model.gain, model.state_dict()
+        after = model.to_empty(device="cpu", recurse=recurse).state_dict()
+        moved = {key: (new.data_ptr() != before[key].data_ptr(), [*new.shape]) for key, new in after.items()}
+        return moved, model.gain is gain, gain.requires_grad
+
+    return renewed(True), renewed(False)

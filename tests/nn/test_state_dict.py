@@ -95,3 +95,72 @@ def test_other_refusals_change_nothing(bias, settings, words):
 def test_a_path_is_not_a_state_dict():
     with pytest.raises(TypeError, match="got str"):
         nn.Linear(2, 2).load_state_dict("weights.pt")
+
+
+def test_assign_keeps_a_shared_layer_tied_to_another():
+    shared, other = nn.Linear(2, 2), nn.Linear(2, 2)
+    other.weight = shared.weight
+    model = nn.Sequential(shared, other, shared)
+    model.load_state_dict(copy.deepcopy(model.state_dict()), assign=True)
+    assert other.weight is shared.weight
+
+
+def with_notes(nn, notes):
+    class Noted(nn.Linear):
+        def get_extra_state(self):
+            return self.notes
+
+        def set_extra_state(self, state):
+            self.notes = [*self.notes, *state]  # shows a second call
+
+    model = nn.Sequential(Noted(2, 2), nn.Linear(2, 2))
+    model[0].notes = notes
+    return model
+
+
+@same_as_pytorch
+def test_extra_state_is_saved_and_loaded(lib, nn):
+    state, model = with_notes(nn, ["saved"]).state_dict(), with_notes(nn, ["own"])
+    plain = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    pairs = (model, state), (plain, state), (model, plain.state_dict())
+    reports = [repr(target.load_state_dict(source, strict=False)) for target, source in pairs]
+    with pytest.raises(RuntimeError, match="get_extra_state"):
+        plain.get_extra_state()
+    with pytest.raises(RuntimeError, match="set_extra_state"):
+        plain.set_extra_state(1)
+    return state, reports, model[0].notes
+
+
+def test_extra_state_survives_a_file_and_is_not_set_by_a_refused_load(tmp_path):
+    inbook.save(with_notes(nn, [{"epoch": 3}]).state_dict(), tmp_path / "model.pt")
+    model, state = with_notes(nn, []), inbook.load(tmp_path / "model.pt")
+    with pytest.raises(RuntimeError, match="unchanged"):
+        model.load_state_dict({**state, "1.bias": inbook.ones(3)})
+    model.load_state_dict(state)
+    assert model[0].notes == [{"epoch": 3}]
+
+
+@same_as_pytorch
+def test_a_subclass_can_extend_saving_and_loading(lib, nn):
+    class Renaming(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain, self.new, self.calls = nn.Parameter(lib.randn(2)), nn.Linear(2, 2, bias=False), []
+
+        def _save_to_state_dict(self, destination, prefix, keep_vars):
+            super()._save_to_state_dict(destination, prefix, keep_vars)
+            destination[prefix + "format"] = lib.tensor(2)
+
+        def _load_from_state_dict(self, state, prefix, metadata, strict, missing, unexpected, errors):
+            if state.pop(prefix + "format") > 2:
+                errors.append("too new a format")
+            state[prefix + "new.weight"] = state.pop(prefix + "old.weight")
+            super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
+            self.calls.append((prefix, self.gain.detach().clone()))
+
+    state, model = nn.Sequential(Renaming()).state_dict(), nn.Sequential(Renaming())
+    state["0.old.weight"] = state.pop("0.new.weight")
+    report = model.load_state_dict(state)
+    with pytest.raises(RuntimeError, match="too new a format"):
+        model.load_state_dict({**state, "0.format": lib.tensor(3)})
+    return repr(report), state, model.state_dict(), model[0].calls

@@ -44,7 +44,8 @@ def call_with_hooks(module: Module, args: Arguments, kwargs: dict[str, Any]) -> 
         # Each loop is over a copy, since a hook may remove itself.
         for hook in list(module._forward_pre_hooks.values()):
             args, kwargs = _run_pre_hook(hook, module, args, kwargs)
-        watch = _BackwardWatch(module) if module._backward_hooks and current.state.grad_enabled else None
+        is_watched = module._backward_hooks or module._backward_pre_hooks
+        watch = _BackwardWatch(module) if is_watched and current.state.grad_enabled else None
         output = watch.forward(args, kwargs) if watch else module.forward(*args, **kwargs)
         for key, hook in list(module._forward_hooks.items()):
             called.add(key)
@@ -126,6 +127,7 @@ class _BackwardWatch:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.hooks = list(module._backward_hooks.values())
+        self.pre_hooks = list(module._backward_pre_hooks.values())
         self.grad_output: Gradients | None = None
 
     def forward(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
@@ -153,6 +155,8 @@ class _BackwardWatch:
         return output
 
     def on_grad_output(self, grad_output: Gradients) -> Gradients:
+        for hook in self.pre_hooks:
+            grad_output = self._checked(hook.function(self.module, grad_output), grad_output, "output")
         self.grad_output = grad_output
         if not self.any_input_tracked:  # no gradient will reach the inputs, so don't wait for one
             grad_input = self.on_grad_input((None,) * self.input_count)
@@ -168,12 +172,16 @@ class _BackwardWatch:
             return grad_input
         for hook in self.hooks:
             result = hook.function(self.module, grad_input, grad_output)
-            if result is None:
-                continue
-            if not isinstance(result, tuple | list) or len(result) != len(grad_input):
-                raise RuntimeError(
-                    f"a backward hook of {type(self.module).__name__} must return None or a tuple "
-                    f"of {len(grad_input)} gradients, one for each positional input"
-                )
-            grad_input = tuple(result)
+            grad_input = self._checked(result, grad_input, "positional input")
         return grad_input
+
+    def _checked(self, result: Any, given: Gradients, each: str) -> Gradients:
+        """The gradients to carry on with, after a hook that was `given` some has returned `result`."""
+        if result is None:
+            return given
+        if not isinstance(result, tuple | list) or len(result) != len(given):
+            raise RuntimeError(
+                f"a backward hook of {type(self.module).__name__} must return None or a tuple "
+                f"of {len(given)} gradients, one for each {each}"
+            )
+        return tuple(result)

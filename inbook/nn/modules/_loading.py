@@ -25,58 +25,89 @@ class IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
 
 
-class _Slot(NamedTuple):
-    """Where a model keeps one entry of its state."""
-
-    module: Module
-    name: str
-    tensor: Tensor
-
-
-def load_state(model: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
-    """Check every entry of `state` against `model`, and only then write them."""
+def load_state(
+    model: Module, state: Mapping[str, Any], strict: bool, assign: bool, can_rehearse: bool
+) -> IncompatibleKeys:
+    """Give each module its part of `state`. A rehearsal finds every problem before anything is written."""
     if not isinstance(state, Mapping):
         raise TypeError(f"load_state_dict expected a dict of tensors, got {type(state).__name__}")
-    slots = dict(_slots(model))
-    matched = {key: slot for key, slot in slots.items() if key in state}
+    state = {str(key): value for key, value in state.items()}
+    for is_rehearsal in (True, False) if can_rehearse else (False,):
+        keys, problems = IncompatibleKeys([], []), list[str]()
+        settings: dict[str, Any] = {
+            "assign_to_params_buffers": assign,
+            "is_rehearsal": is_rehearsal,
+            "replacements": {},
+        }
+        _visit(model, state, "", settings, keys, problems)
+        if strict and keys.unexpected_keys:
+            problems.insert(0, _listing("Unexpected", keys.unexpected_keys, state))
+        if strict and keys.missing_keys:
+            problems.insert(0, _listing("Missing", keys.missing_keys, model.state_dict()))
+        if problems:
+            condition = "is unchanged" if is_rehearsal else "may be partly loaded"
+            heading = f"Error(s) in loading state_dict for {type(model).__name__}, which {condition}:"
+            raise RuntimeError("\n\t".join([heading, *problems]))
+    return keys
+
+
+def _visit(
+    module: Module,
+    state: Mapping[str, Any],
+    prefix: str,
+    settings: dict[str, Any],
+    keys: IncompatibleKeys,
+    problems: list[str],
+) -> None:
+    # A copy, which a subclass may edit for itself and its children.
+    part = {key: value for key, value in state.items() if key.startswith(prefix)}
+    for former, name in module._renamed_state.items():
+        if prefix + former in part and prefix + name not in part:
+            part[prefix + name] = part.pop(prefix + former)
+    module._load_from_state_dict(part, prefix, dict(settings), True, *keys, problems)
+    for name, child in module._modules.items():
+        if child is not None:
+            _visit(child, part, f"{prefix}{name}.", settings, keys, problems)
+
+
+def stray_keys(module: Module, state: Mapping[str, Any], prefix: str, names: list[str]) -> IncompatibleKeys:
+    """The keys of `names` that `state` lacks, and those under `prefix` that have no home in `module`."""
     missing = [
-        key
-        for key, slot in slots.items()
-        if key not in state and slot.name not in slot.module._optional_state
+        prefix + name for name in names if prefix + name not in state and name not in module._optional_state
     ]
-    unexpected = [key for key in state if key not in slots]
 
-    problems = []
-    if strict and missing:
-        problems.append(_listing("Missing", {key: slots[key].tensor for key in missing}))
-    if strict and unexpected:
-        problems.append(_listing("Unexpected", {key: state[key] for key in unexpected}))
-    for key, slot in matched.items():
-        problems.extend(_misfits(key, slot.tensor, state[key], assign))
-    if problems:
-        heading = f"Error(s) in loading state_dict for {type(model).__name__}, which is unchanged:"
-        raise RuntimeError("\n\t".join([heading, *problems]))
+    def has_a_home(name: str) -> bool:
+        child, dot, _ = name.partition(".")
+        return module._modules.get(child) is not None if dot else name in names
 
-    replacements: dict[int, Tensor] = {}  # by the old tensor, so that tied weights stay tied
-    with no_grad():
-        for key, (module, name, tensor) in matched.items():
-            if is_lazy(state[key]):  # and so is the model's
-                continue
-            if is_lazy(tensor):
-                tensor.materialize(state[key].shape)
-            if assign:
-                setattr(
-                    module, name, replacements.setdefault(id(tensor), _standing_in_for(tensor, state[key]))
-                )
-            else:
-                tensor.copy_(state[key])
+    unexpected = [key for key in state if key.startswith(prefix) and not has_a_home(key.removeprefix(prefix))]
     return IncompatibleKeys(missing, unexpected)
 
 
-def _slots(model: Module) -> Iterator[tuple[str, _Slot]]:
-    for path, module in model.named_modules(remove_duplicate=False):
-        for name, tensor in module._own_state():
-            yield f"{path}.{name}" if path else name, _Slot(module, name, tensor)
+def load_tensors(
+    module: Module, state: Mapping[str, Any], prefix: str, settings: Mapping[str, Any]
+) -> list[str]:
+    """Write the module's own parameters and buffers, and return what is wrong with those that don't fit."""
+    assign, problems = settings.get("assign_to_params_buffers", False), list[str]()
+    replacements: dict[Tensor, Tensor] = settings.get("replacements", {})  # so that tied weights stay tied
+    for name, tensor in module._own_state():
+        if (key := prefix + name) not in state:
+            continue
+        value = state[key]
+        misfits = list(_misfits(key, tensor, value, assign))
+        problems += misfits
+        if misfits or settings.get("is_rehearsal") or is_lazy(value):
+            continue
+        with no_grad():
+            if is_lazy(tensor):
+                tensor.materialize(value.shape)
+            if assign:
+                replacement = replacements.setdefault(tensor, _standing_in_for(tensor, value))
+                replacements[replacement] = replacement  # a shared layer is visited again
+                setattr(module, name, replacement)
+            else:
+                tensor.copy_(value)
+    return problems
 
 
 def _misfits(key: str, tensor: Tensor, value: object, assign: bool) -> Iterator[str]:
@@ -99,9 +130,9 @@ def _standing_in_for(tensor: Tensor, value: Tensor) -> Tensor:
     )
 
 
-def _listing(kind: str, entries: dict[str, Any]) -> str:
-    keys = ", ".join(f'"{key}" ({_describe(value)})' for key, value in entries.items())
-    return f"{kind} key(s) in state_dict: {keys}"
+def _listing(kind: str, keys: list[str], values: Mapping[str, Any]) -> str:
+    entries = (f'"{key}" ({_describe(values[key])})' if key in values else f'"{key}"' for key in keys)
+    return f"{kind} key(s) in state_dict: {', '.join(entries)}"
 
 
 def _describe(value: object) -> str:

@@ -18,15 +18,16 @@ from inbook.core.hooks import HookHandle
 from inbook.core.missing import no_such_name
 from inbook.core.state import current
 from inbook.nn.modules._hooks import Hook, add_hook, call_with_hooks
-from inbook.nn.modules._loading import IncompatibleKeys, load_state
+from inbook.nn.modules._loading import IncompatibleKeys, load_state, load_tensors, stray_keys
 from inbook.nn.modules._members import Members
 from inbook.nn.modules.utils import Device, describe_block
 from inbook.nn.parameter import Buffer, Parameter, is_lazy
-from inbook.ops.creation import empty
+from inbook.ops.creation import empty, empty_like
 
 __all__ = ["Module"]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_EXTRA_STATE = "_extra_state"
 
 
 def _forgot_init(module: Module) -> AttributeError:
@@ -67,6 +68,8 @@ class Module:
     _modules: dict[str, Any]
     # Names of parameters or buffers that a state dict may leave out.
     _optional_state: ClassVar[tuple[str, ...]] = ()
+    # Keys that older state dicts use, and what each is called now.
+    _renamed_state: Mapping[str, str] = {}
 
     if TYPE_CHECKING:
 
@@ -74,13 +77,11 @@ class Module:
 
     else:
         _parameters = _buffers = _modules = _SetByInit()
-        register_full_backward_pre_hook = _Lacking()
         register_state_dict_pre_hook = _Lacking()
         register_state_dict_post_hook = _Lacking()
         register_load_state_dict_pre_hook = _Lacking()
         register_load_state_dict_post_hook = _Lacking()
         share_memory = _Lacking()
-        to_empty = _Lacking()
 
     def __init__(self) -> None:
         self._parameters = {}
@@ -90,13 +91,19 @@ class Module:
         self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._backward_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self._backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
         self.training = True
 
     # Calling
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            hooked = self._forward_hooks or self._forward_pre_hooks or self._backward_hooks
+            hooked = (
+                self._forward_hooks
+                or self._forward_pre_hooks
+                or self._backward_hooks
+                or self._backward_pre_hooks
+            )
         except AttributeError:
             raise _forgot_init(self) from None
         state = current.state
@@ -153,6 +160,13 @@ class Module:
         replaces `grad_input`. The handle's `remove()` takes the hook off again.
         """
         return add_hook(self._backward_hooks, Hook(hook), prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> HookHandle:
+        """Call `hook(module, grad_output)` as backward reaches this module.
+
+        A tuple that the hook returns replaces `grad_output`. The handle's `remove()` takes it off again.
+        """
+        return add_hook(self._backward_pre_hooks, Hook(hook), prepend)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """The older name of `register_full_backward_hook`."""
@@ -401,8 +415,7 @@ class Module:
         """
         if destination is None:
             destination = OrderedDict()
-        for name, tensor in self._own_state():
-            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
@@ -414,9 +427,47 @@ class Module:
         """Copy the values of `state_dict` into this module, or with `assign` take its very tensors.
 
         A wrong shape is an error, and with `strict` so is a missing or unexpected key. The error
-        lists them all, and leaves the module as it was.
+        lists them all, and leaves the module as it was, unless a layer has its own `_load_from_state_dict`.
         """
-        return load_state(self, state_dict, strict, assign)
+        can_rehearse = not any(_overrides(module, "_load_from_state_dict") for module in self.modules())
+        return load_state(self, state_dict, strict, assign, can_rehearse)
+
+    def get_extra_state(self) -> Any:
+        """A subclass defines this to put any value of its own in its state dict, under `_extra_state`."""
+        raise RuntimeError(f"{type(self).__name__} doesn't define get_extra_state()")
+
+    def set_extra_state(self, state: Any) -> None:
+        """A subclass defines this to take back, in `load_state_dict`, what `get_extra_state` gave."""
+        raise RuntimeError(f"{type(self).__name__} doesn't define set_extra_state()")
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Add this module's own entries, without its children's. Subclasses extend it, as in PyTorch."""
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        if _overrides(self, "get_extra_state"):
+            destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own entries, and add problems to the lists. Subclasses extend it too."""
+        error_msgs += load_tensors(self, state_dict, prefix, local_metadata)
+        names = [name for name, _ in self._own_state()]
+        if _overrides(self, "set_extra_state"):
+            names.append(_EXTRA_STATE)
+            if prefix + _EXTRA_STATE in state_dict and not local_metadata.get("is_rehearsal"):
+                self.set_extra_state(state_dict[prefix + _EXTRA_STATE])
+        if strict:
+            strays = stray_keys(self, state_dict, prefix, names)
+            missing_keys += strays.missing_keys
+            unexpected_keys += strays.unexpected_keys
 
     def _own_state(self) -> Iterator[tuple[str, Tensor]]:
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
@@ -457,15 +508,19 @@ class Module:
 
         return self._convert(convert)
 
-    def _convert(self, convert: Callable[[Tensor], Tensor]) -> Self:
+    def to_empty(self, *, device: Device | None, recurse: bool = True) -> Self:
+        """Give the parameters and buffers new memory on `device`, without copying their values."""
+        return self._convert(lambda tensor: empty_like(tensor, device=device), recurse)
+
+    def _convert(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         with no_grad():
-            for parameter in self.parameters():
+            for parameter in self.parameters(recurse):
                 values, grad = parameter.data, parameter.grad
                 if (converted := convert(values)) is not values:
                     parameter.data = converted
                     parameter.grad = None if grad is None else convert(grad)
-        buffers = {id(buffer): (buffer, convert(buffer)) for buffer in self.buffers()}  # ties survive
-        for module in self.modules():
+        buffers = {id(buffer): (buffer, convert(buffer)) for buffer in self.buffers(recurse)}  # ties survive
+        for module in self.modules() if recurse else [self]:
             for name, buffer in module._buffers.items():
                 if buffer is not None:
                     module._buffers[name] = buffers[id(buffer)][1]
@@ -503,6 +558,10 @@ class Module:
 
 
 _LACKING = {name for name, member in vars(Module).items() if isinstance(member, _Lacking)}
+
+
+def _overrides(module: Module, method: str) -> bool:
+    return getattr(type(module), method) is not getattr(Module, method) or method in vars(module)
 
 
 def _join(path: str, name: str) -> str:
