@@ -27,8 +27,9 @@ CASES_OF = {
     + source_of("nn/test_functional.py").partition("mistakes_raise")[0],
     "nn.init": source_of("nn/test_init.py"),
     "nn.utils": source_of("nn/test_utils.py"),
+    "nn.utils.parametrizations": source_of("nn/test_parametrizations.py"),
     "nn.utils.rnn": source_of("nn/test_utils.py"),
-    "optim": source_of("optim/test_algorithms.py"),
+    "optim": source_of("optim/test_algorithms.py", "optim/test_lbfgs.py"),
     "optim.lr_scheduler": source_of("optim/test_lr_scheduler.py"),
     "distributions": source_of("test_distributions.py"),
 }

@@ -1,7 +1,7 @@
 """Helpers for training: clipping gradients, padding sequences and normalising weights."""
 
 from inbook.core.missing import refusing_others
-from inbook.nn.utils import rnn
+from inbook.nn.utils import parametrizations, rnn
 from inbook.nn.utils._computed_weights import (
     remove_spectral_norm,
     remove_weight_norm,
@@ -16,6 +16,7 @@ __all__ = [
     "clip_grad_value_",
     "get_total_norm",
     "parameters_to_vector",
+    "parametrizations",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",

@@ -15,6 +15,34 @@ from inbook.ops.sampling import randn
 M = TypeVar("M", bound=Module)
 
 
+def slicing_dim(dim: int | None, weight: Tensor) -> int | None:
+    """The dimension along which weight norm has a length for each slice. -1 is PyTorch's "none"."""
+    return None if dim is None or dim == -1 else wrap_dim(dim, weight.ndim)
+
+
+def lengths(weight: Tensor, dim: int | None) -> Tensor:
+    """The length of each slice along `dim`, or of the whole weight."""
+    if dim is None:
+        return norm(weight)
+    others = [d for d in range(weight.ndim) if d != dim]
+    return norm(weight, 2, others, keepdim=True) if others else weight.abs()
+
+
+def output_dim(module: Module) -> int:
+    """The dimension of a layer's weight that counts its outputs."""
+    return 1 if getattr(module, "transposed", False) else 0
+
+
+def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    """`weight` with a row for each slice along `dim`."""
+    return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
+def unit(vector: Tensor, eps: float) -> Tensor:
+    """`vector` scaled to length one."""
+    return vector / norm(vector).clamp(min=eps)
+
+
 class _ComputedWeight:
     """A forward pre-hook, which sets the attribute `name` from those with the same name and a suffix."""
 
@@ -56,21 +84,15 @@ class _WeightNorm(_ComputedWeight):
     def __init__(self, module: Module, name: str, dim: int | None) -> None:
         super().__init__(module, name)
         weight = getattr(module, name).detach()
-        self.dim = None if dim in (None, -1) else wrap_dim(dim or 0, weight.ndim)  # -1 is PyTorch's "none"
+        self.dim = slicing_dim(dim, weight)
         delattr(module, name)
-        module.register_parameter(f"{name}_g", Parameter(self._lengths(weight)))
+        module.register_parameter(f"{name}_g", Parameter(lengths(weight, self.dim)))
         module.register_parameter(f"{name}_v", Parameter(weight))
         setattr(module, name, self.weight(module, is_training=False).detach())
 
-    def _lengths(self, weight: Tensor) -> Tensor:
-        if self.dim is None:
-            return norm(weight)
-        others = [d for d in range(weight.ndim) if d != self.dim]
-        return norm(weight, 2, others, keepdim=True) if others else weight.abs()
-
     def compute(self, *parts: Tensor, is_training: bool) -> Tensor:
-        lengths, directions = parts
-        return directions * (lengths / self._lengths(directions))
+        length, direction = parts
+        return direction * (length / lengths(direction, self.dim))
 
 
 class _SpectralNorm(_ComputedWeight):
@@ -80,26 +102,20 @@ class _SpectralNorm(_ComputedWeight):
         super().__init__(module, name)
         self.iterations, self.eps, self.dim = iterations, eps, dim
         weight = getattr(module, name)
-        guesses = [self._unit(randn(size, dtype=weight.dtype)) for size in self._matrix(weight).shape]
+        guesses = [unit(randn(size, dtype=weight.dtype), eps) for size in as_matrix(weight, dim).shape]
         delattr(module, name)
         module.register_parameter(f"{name}_orig", weight)
         for suffix, guess in zip(self.SUFFIXES[1:], guesses, strict=True):
             module.register_buffer(name + suffix, guess)
         setattr(module, name, weight.data)  # so that initialising it still reaches the parameter
 
-    def _matrix(self, weight: Tensor) -> Tensor:
-        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
-
-    def _unit(self, vector: Tensor) -> Tensor:
-        return vector / norm(vector).clamp(min=self.eps)
-
     def compute(self, *parts: Tensor, is_training: bool) -> Tensor:
         weight, left, right = parts
-        matrix = self._matrix(weight)
+        matrix = as_matrix(weight, self.dim)
         with no_grad():
             for _ in range(self.iterations if is_training else 0):
-                right.copy_(self._unit(left @ matrix))
-                left.copy_(self._unit(matrix @ right))
+                right.copy_(unit(left @ matrix, self.eps))
+                left.copy_(unit(matrix @ right, self.eps))
         # Copies, since a GAN calls its discriminator again before backward.
         return weight / (left.clone() @ (matrix @ right.clone()))
 
@@ -125,7 +141,7 @@ def spectral_norm(
     if n_power_iterations < 1:
         raise ValueError(f"spectral_norm: n_power_iterations must be at least 1, got {n_power_iterations}")
     if dim is None:
-        dim = 1 if getattr(module, "transposed", False) else 0
+        dim = output_dim(module)
     module.register_forward_pre_hook(_SpectralNorm(module, name, n_power_iterations, eps, dim))
     return module
 
