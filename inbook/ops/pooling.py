@@ -249,7 +249,10 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
 
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Return the means of windows chosen to give an image of a certain size. None keeps a size."""
-    return _avg_pool("adaptive_avg_pool2d", input, 2, adaptive_windows(input, output_size, 2))
+    windows = adaptive_windows(input, output_size, 2)
+    if windows.adapts_to == (1, 1) and (input.ndim > 4 or (input.ndim == 2 and output_size == 1)):
+        return input.mean((-2, -1), keepdim=True)  # PyTorch takes any batch shape for this size alone
+    return _avg_pool("adaptive_avg_pool2d", input, 2, windows)
 
 
 def adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any:

@@ -269,3 +269,14 @@ def test_a_shape_error_names_the_path_the_shapes_and_the_line(part, error, expec
         Autoencoder()(flattened, part)
     for words in (f"encoder.2.{part}", expected, "(3, 5)", "flattened = inbook.ones(3, 5) * 2"):
         assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("size", [1, (1, 1), 2])
+@pytest.mark.parametrize("shape", [(4,), (4, 5), (2, 3, 2, 4, 5), (2, 1, 3, 2, 4, 5)])
+def test_global_average_pooling_takes_any_batch_shape(shape, size):
+    def program(lib, nn):
+        x = lib.randn(shape, requires_grad=True)
+        y = outcome(lambda: nn.AdaptiveAvgPool2d(size)(x))
+        return y if isinstance(y, str) else (y, lib.autograd.grad(y.square().sum(), x))
+
+    compare(program)
