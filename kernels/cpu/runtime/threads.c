@@ -8,7 +8,7 @@
 enum {
     MAX_THREADS = 256,
     // Long enough to bridge the Python between two kernels, short enough not to starve other programs.
-    WORKER_SPIN_NS = 150000,
+    WORKER_SPIN_NS = 600000,
     CALLER_SPIN_NS = 150000,
     OPEN = 1 << 30,
 };

@@ -137,6 +137,9 @@ static int64_t cut_into_tasks(matmul_job *job) {
         else
             down++;
     job->task_columns = round_up(divide_up(job->columns, across), PANEL);
+    // The last block of columns is narrower, so every thread should get its share of each block.
+    if (across > 1 && job->columns % job->task_columns && down > 1 && down < 4 * threads)
+        down = round_up(down, threads);
     job->task_rows = round_up(divide_up(job->rows, down), TILE_ROWS_MULTIPLE / 2);
     job->task_batch = divide_up(TASK_WORK, work);
     return divide_up(job->batch, job->task_batch) * divide_up(job->columns, job->task_columns) *

@@ -83,7 +83,10 @@ INLINE void multiply_strip(const strip *s, const int vectors) {
     int64_t row = s->first_row;
     for (; s->end_row - row > SHORTEST; row += tile_height(vectors))
         multiply_tile(s, row, tile_height(vectors), vectors);
-    if (row < s->end_row) multiply_tile(s, row, SHORTEST, vectors);
+    if (s->end_row - row > SHORTEST / 2)
+        multiply_tile(s, row, SHORTEST, vectors);
+    else if (row < s->end_row)
+        multiply_tile(s, row, SHORTEST / 2, vectors);
 }
 
 #define STRIP(vectors)                                                                                       \

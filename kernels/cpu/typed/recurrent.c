@@ -23,19 +23,26 @@ INLINE real *row_of(const recurrent_job *job, int operand, int64_t step, int64_t
     return (real *)job->operands[operand] + (step * job->batch + sequence) * widths * job->width;
 }
 
-static void times_weight(const recurrent_job *job, real *out, const real *left, int64_t count,
+// Odd steps take the panels in reverse, so a weight too large for the cache starts with the part that is in
+// it.
+static void times_weight(const recurrent_job *job, int64_t step, real *out, const real *left, int64_t count,
                          const real *bias, bool accumulate) {
-    multiply(&(product){.rows = count,
-                        .columns = job->columns,
-                        .depth = job->depth,
-                        .left = left,
-                        .left_rows = job->left_rows,
-                        .left_depths = job->depths,
-                        .panels = job->panels,
-                        .out = out,
-                        .out_rows = job->out_rows,
-                        .bias = bias,
-                        .accumulate = accumulate});
+    int64_t panels =
+        larger(1, divide_up(job->columns - LANES, PANEL)); // a last lone vector joins its neighbour
+    for (int64_t turn = 0; turn < panels; turn++) {
+        int64_t panel = step % 2 ? panels - 1 - turn : turn, column = panel * PANEL;
+        multiply(&(product){.rows = count,
+                            .columns = panel < panels - 1 ? PANEL : job->columns - column,
+                            .depth = job->depth,
+                            .left = left,
+                            .left_rows = job->left_rows,
+                            .left_depths = job->depths,
+                            .panels = job->panels + column * job->depth,
+                            .out = out + column,
+                            .out_rows = job->out_rows,
+                            .bias = bias ? bias + column : NULL,
+                            .accumulate = accumulate});
+    }
 }
 
 static void sequences_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {
@@ -79,7 +86,7 @@ INLINE const real *cell_before(const recurrent_job *job, int64_t step, int64_t s
 static void lstm_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     const real *before = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
-    times_weight(job, row_of(job, KEPT, step, first, 5), before, count, job->operands[BIAS], false);
+    times_weight(job, step, row_of(job, KEPT, step, first, 5), before, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++) {
         const real *x = row_of(job, PROJECTED, step, s, 4), *old = cell_before(job, step, s);
         real *g = row_of(job, KEPT, step, s, 5), *cell = g + 4 * w, *hidden = row_of(job, STATES, step, s, 1);
@@ -135,8 +142,8 @@ static void lstm_step_back(const recurrent_job *job, int64_t step, int64_t first
         VECTORISED
         for (int64_t i = 0; i < 4 * w; i++) to_bias[i] += to[i];
     }
-    times_weight(job, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_PROJECTED, step, first, 4), count,
-                 NULL, false);
+    times_weight(job, step, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_PROJECTED, step, first, 4),
+                 count, NULL, false);
 }
 
 KERNEL(TYPED(lstm_gradient)) {
@@ -153,7 +160,7 @@ KERNEL(TYPED(lstm_gradient)) {
 static void gru_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
     int64_t w = job->width;
     const real *old = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
-    times_weight(job, row_of(job, KEPT, step, first, 4), old, count, job->operands[BIAS], false);
+    times_weight(job, step, row_of(job, KEPT, step, first, 4), old, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++, old += w) {
         const real *x = row_of(job, PROJECTED, step, s, 3);
         real *g = row_of(job, KEPT, step, s, 4), *hidden = row_of(job, STATES, step, s, 1);
@@ -194,8 +201,8 @@ static void gru_step_back(const recurrent_job *job, int64_t step, int64_t first,
             to_hidden[i] = dh * update;
         }
     }
-    times_weight(job, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_RECURRENT, step, first, 3), count,
-                 NULL, true);
+    times_weight(job, step, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_RECURRENT, step, first, 3),
+                 count, NULL, true);
 }
 
 KERNEL(TYPED(gru_gradient)) {
