@@ -320,7 +320,7 @@ if TYPE_CHECKING:
     from inbook.compiler import compile
     from inbook.ops.similarity import cosine_similarity, pairwise_distance
     from inbook.serialization import load, save
-    from inbook.widgets import show_graph
+    from inbook.widgets.graph.view import show_graph
 
 __version__ = "0.1.0"
 
@@ -810,7 +810,7 @@ _HOMES = {
     "compile": "compiler",
     "load": "serialization",
     "save": "serialization",
-    "show_graph": "widgets",
+    "show_graph": "widgets.graph.view",
 }
 
 

@@ -11,7 +11,7 @@ from inbook.autograd.entry_points import Tensors, backward, tracked_edge
 from inbook.core.errors import explained, require_tensor
 from inbook.core.hooks import HookHandle
 from inbook.core.node import Leaf, Node
-from inbook.core.tensor_base import edge_of
+from inbook.core.tensor_base import cut_here, edge_of
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -42,6 +42,7 @@ def requires_grad_(self: T, requires_grad: bool = True) -> T:
         if not requires_grad:
             raise explained(RuntimeError("only a leaf can stop requiring grad; use .detach()"), input=self)
     elif not requires_grad:
+        cut_here(self, self, "frozen")
         self._edge = None
     elif not self._array.layout.dtype.is_floating_point:
         message = (
@@ -56,6 +57,7 @@ def requires_grad_(self: T, requires_grad: bool = True) -> T:
 
 def detach_(self: T) -> T:
     """Forget this tensor's history, making it a leaf."""
+    cut_here(self, self, "detach")
     self._edge = self._base = None
     return self
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.autograd import anomaly_mode
@@ -126,9 +126,8 @@ class BackwardPass:
 
     def _send(self, edge: Edge, gradient: Tensor, layout: Layout, is_ours: bool) -> None:
         if gradient._array.layout is not layout:
-            fitted = _fitted(gradient, layout)
-            is_ours = is_ours or fitted._array.storage is not gradient._array.storage
-            gradient = fitted
+            given, gradient = gradient, fitted(gradient, layout)
+            is_ours = is_ours or gradient._array.storage is not given._array.storage
         if edge in self.totals:
             gradient, is_ours = self.totals[edge][0] + gradient, True
         self._keep(edge, gradient, is_ours)
@@ -148,15 +147,15 @@ class BackwardPass:
             heapq.heappush(self.queue, (-node.sequence, node))
 
 
-def ancestors(roots: Iterable[Node], oldest: int = 0) -> list[Node]:
-    """The nodes of a history, oldest first."""
+def ancestors(roots: Iterable[Node], oldest: int = 0, known: Container[Node] = ()) -> list[Node]:
+    """The nodes of a history, oldest first, back as far as those that are `known`."""
     found = set(roots)
     waiting = list(found)
     while waiting:
         node = waiting.pop()
         for position in node.tracked:
             parent = node.inputs[position][0]
-            if parent not in found and parent.sequence >= oldest:
+            if parent not in found and parent.sequence >= oldest and parent not in known:
                 found.add(parent)
                 waiting.append(parent)
     return sorted(found, key=lambda node: node.sequence)
@@ -170,7 +169,7 @@ def _leading_to(targets: Collection[Edge], roots: Iterable[Node]) -> set[Node]:
     return useful
 
 
-def _fitted(gradient: Tensor, layout: Layout) -> Tensor:
+def fitted(gradient: Tensor, layout: Layout) -> Tensor:
     """A gradient summed back over whatever was broadcast, in its tensor's dtype."""
     shape = gradient._array.layout.shape
     if shape != layout.shape:

@@ -14,7 +14,7 @@ from inbook.core.layout import Layout
 from inbook.core.node import OpNode, Recipe
 from inbook.core.op import Op
 from inbook.core.plan import Plan, build_plan
-from inbook.core.source import Origin, calling_source
+from inbook.core.source import Cut, Origin, calling_source, cut_origin
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, wrap
 
@@ -47,7 +47,7 @@ def apply_all(
     key: list[Any] = [attributes]
     arrays: list[Any] = []
     pointers = []
-    needs_gradient = False
+    needs_gradient, cut = False, None
     for operand in inputs:
         if isinstance(operand, TensorBase):
             array = operand._array
@@ -55,6 +55,8 @@ def apply_all(
                 operand._follow_base()
             if operand._edge is not None:
                 needs_gradient = True
+            elif type(operand._origin) is Cut:
+                cut = operand._origin
         elif operand is None:
             array = _ABSENT
         elif type(operand) is float:
@@ -71,6 +73,11 @@ def apply_all(
     node = (
         _new_node(plan, inputs) if needs_gradient and state.grad_enabled and plan.is_differentiable else None
     )
+    if node is None:
+        if needs_gradient and into is None:
+            origin = cut_origin(origin, "integer" if state.grad_enabled else "no_grad", origin[1])
+        elif cut is not None:
+            origin = cut_origin(origin, cut.reason, cut.source)
     if into is not None:
         _prepare_write(plan, node, inputs, arrays, into, origin)
     for position in plan.written:
@@ -157,6 +164,8 @@ def _mark_written(array: Array, origin: Origin) -> None:
         raise RuntimeError(
             f"{origin[0]}: this tensor shares a read-only NumPy array; write to a clone() of it"
         )
+    if before_write := current.state.before_write:
+        before_write(array)
     storage.version += 1
     storage.last_write = origin
 

@@ -91,6 +91,7 @@ class Op:
         joint_gradient: Rule | None = None,
         decomposition: Rule | None = None,
         writes: Callable[[int], bool] | None = None,
+        multiply_adds: Callable[..., int] | None = None,
         printed: str | None = None,
         bad_index: str = "index {index} is out of bounds for a dimension of size {size}",
     ) -> None:
@@ -100,6 +101,7 @@ class Op:
         self.is_differentiable = bool(gradients or joint_gradient)
         self.is_view = kind is Kind.VIEW
         self.writes = writes  # whether the kernel updates the input at a position
+        self.multiply_adds = multiply_adds  # of a product, from the layouts of its result and its inputs
         # What PyTorch calls this op's grad_fn.
         self.printed = printed or f"{name.title().replace('_', '')}Backward0"
         self.bad_index = bad_index

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -16,6 +16,20 @@ if TYPE_CHECKING:
 Source: TypeAlias = tuple[CodeType, int]
 # What made a tensor: the name of an op, and where it was called.
 Origin: TypeAlias = tuple[str, Source]
+
+
+class Cut(tuple[str, Source]):
+    """The origin of a tensor whose gradient something has cut off. It holds no history."""
+
+    reason: str  # "detach", "no_grad", "frozen" or "integer"
+    source: Source  # of the cut, which may be many ops back
+
+
+def cut_origin(origin: Origin, reason: str, source: Source) -> Cut:
+    cut = Cut(origin)
+    cut.reason, cut.source = reason, source
+    return cut
+
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -41,12 +55,17 @@ def locate(source: Source) -> tuple[str, int, str]:
     return code.co_filename, number, linecache.getline(code.co_filename, number).strip()
 
 
-def describe_source(source: Source) -> str:
+def place_and_text(source: Source, shorten: Callable[[str], str] = str) -> tuple[str, str]:
+    """Such as "Cell In[3], line 2", and what stands there."""
     filename, number, text = locate(source)
     # A notebook's cells are compiled under temporary names, which only its shell can translate.
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = shell and shell.compile.format_code_name(filename)
-    return f"{' '.join(cell) if cell else filename}, line {number}{': ' if text else ''}{text}"
+    return f"{' '.join(cell) if cell else shorten(filename)}, line {number}", text
+
+
+def describe_source(source: Source) -> str:
+    return ": ".join(filter(None, place_and_text(source)))
 
 
 class LayerNames:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.backend import library
@@ -20,7 +21,7 @@ Scope: TypeAlias = "tuple[weakref.ref[Any], type, Scope] | None"
 
 
 class State:
-    __slots__ = ("context", "grad_enabled", "observer", "scope", "source")
+    __slots__ = ("before_write", "context", "grad_enabled", "observer", "scope", "source")
 
     def __init__(self) -> None:
         self.context = library.new_context()
@@ -30,6 +31,8 @@ class State:
         self.source: Source | None = None
         # Called after every op, with (op, inputs, attributes, outputs).
         self.observer: Callable[..., None] | None = None
+        # Called with each existing array that an op is about to write to.
+        self.before_write: Callable[[Any], None] | None = None
 
 
 class _PerThread(threading.local):
@@ -39,3 +42,13 @@ class _PerThread(threading.local):
 
 # One thread-local look-up fetches a plain object, whose fields are then cheap to reach.
 current = _PerThread()
+
+
+@contextmanager
+def observed_by(observer: Callable[..., None] | None) -> Iterator[None]:
+    state = current.state
+    outer, state.observer = state.observer, observer
+    try:
+        yield
+    finally:
+        state.observer = outer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
-from inbook.core.source import calling_source
+from inbook.core.source import Cut, calling_source, cut_origin
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -47,6 +47,14 @@ def wrap(array: Array, origin: Origin, edge: Edge | None = None) -> Tensor:
 def made_here(array: Array, maker: str) -> Tensor:
     """A tensor with no history, put down to the calling line."""
     return wrap(array, (maker, calling_source()))
+
+
+def cut_here(tensor: TensorBase, source: TensorBase, reason: str) -> None:
+    """Record that `tensor` lacks the gradient that `source` has, or had before an earlier cut."""
+    if source._edge is not None:
+        tensor._origin = cut_origin(tensor._origin, reason, calling_source())
+    elif type(source._origin) is Cut and tensor is not source:
+        tensor._origin = cut_origin(tensor._origin, source._origin.reason, source._origin.source)
 
 
 def edge_of(tensor: TensorBase) -> Edge | None:

@@ -1,6 +1,1 @@
-"""The recorded graph, as plain data that views and tools read."""
-
-from inbook.graph.history import read_history
-from inbook.graph.structure import Graph
-
-__all__ = ["Graph", "read_history"]
+"""The recorded graph, as plain data that views and tools read. It is not part of the public API."""

@@ -119,6 +119,9 @@ ATTENTION = Op(
     "scale# query key value mask?",
     "causal",
     infer=_infer,
+    multiply_adds=lambda out, _, query, key, *__: (
+        math.prod(out.shape[:-1]) * key.shape[-2] * (query.shape[-1] + out.shape[-1])
+    ),
     joint_gradient=_gradients,
     decomposition=lambda scale, query, key, value, mask, causal: (
         attention_weights(query, key, mask, scale, causal) @ value

@@ -94,12 +94,17 @@ def _to_weight(grad: Tensor, input: Tensor, weight_layout: Layout, geometry: Geo
     return apply(WEIGHT_GRADIENT, (grad, input), (weight_layout.shape, geometry))
 
 
+def _multiply_adds(out: Layout, weight: Layout) -> int:
+    return out.numel * math.prod(weight.shape[1:])
+
+
 CONVOLUTION = Op(
     "conv2d",
     Kind.PRODUCT,
     "input weight bias?",
     "geometry",
     infer=_infer,
+    multiply_adds=lambda out, input, weight, _: _multiply_adds(out, weight),
     printed="ConvolutionBackward0",
     gradients=[_to_input, _to_weight, lambda grad: grad.sum((0, 2, 3))],
 )
@@ -109,6 +114,7 @@ INPUT_GRADIENT = Op(
     "incoming weight",
     "shape geometry",
     infer=_infer_input_gradient,
+    multiply_adds=lambda _, incoming, weight: _multiply_adds(incoming, weight),
     gradients=[
         lambda grad, weight, geometry: _convolve(grad, weight, geometry),
         lambda grad, incoming, weight_layout, geometry: _to_weight(incoming, grad, weight_layout, geometry),
@@ -120,6 +126,7 @@ WEIGHT_GRADIENT = Op(
     "incoming input",
     "shape geometry",
     infer=_infer_weight_gradient,
+    multiply_adds=lambda weight, incoming, _: _multiply_adds(incoming, weight),
     gradients=[
         lambda grad, input, geometry: _convolve(input, grad, geometry),
         lambda grad, incoming, input_layout, geometry: _to_input(incoming, grad, input_layout, geometry),
@@ -221,6 +228,7 @@ TRANSPOSED = Op(
     "input weight",
     "geometry",
     infer=_infer_transposed,
+    multiply_adds=lambda _, input, weight: _multiply_adds(input, weight),
     printed=CONVOLUTION.printed,
     gradients=[
         lambda grad, weight, geometry: _convolve(grad, weight, geometry),

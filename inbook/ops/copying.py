@@ -14,7 +14,7 @@ from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Layout, channels_last, contiguous, copy_walks
 from inbook.core.op import Call, Kind, Op
-from inbook.core.tensor_base import TensorBase, made_here
+from inbook.core.tensor_base import TensorBase, cut_here, made_here
 from inbook.ops.arguments import check_expands
 
 if TYPE_CHECKING:
@@ -153,7 +153,9 @@ def to(
 def detach(input: Tensor) -> Tensor:
     """Return a tensor that shares this one's memory, but not its history."""
     require_tensor("detach", input=input)
-    return made_here(input._array, "detach")
+    detached = made_here(input._array, "detach")
+    cut_here(detached, input, "detach")
+    return detached
 
 
 def unwatched(input: Tensor) -> Tensor:
@@ -163,4 +165,6 @@ def unwatched(input: Tensor) -> Tensor:
     storage = Storage(array.storage.owner)
     storage.is_shared = array.storage.is_shared = True
     storage.is_read_only = array.storage.is_read_only
-    return made_here(Array(array.layout, array.pointer, storage), "data")
+    alias = made_here(Array(array.layout, array.pointer, storage), "data")
+    cut_here(alias, input, "detach")
+    return alias

@@ -57,6 +57,10 @@ def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_tra
     return Call(f"matmul_{working.name}", [out], read, [*walks, out, out], results=[out.like(stored)])
 
 
+def _multiply_adds(out: Layout, left: Layout, *_: Layout | None) -> int:
+    return out.numel * left.shape[-1]
+
+
 def _infer_matmul(input: Layout, other: Layout, _: None) -> Call:
     if input.ndim == 0 or other.ndim == 0:
         raise RuntimeError("both operands need at least one dimension; use * to scale")
@@ -88,6 +92,7 @@ TRANSPOSED_MATMUL = Op(
     Kind.PRODUCT,
     "left right bias?",
     infer=_infer_transposed,
+    multiply_adds=lambda out, left, *_: left.numel * out.shape[1],
     gradients=[lambda grad, right: linear(right, grad), lambda grad, left: matmul(left, grad)],
 )
 
@@ -121,6 +126,7 @@ MATMUL = Op(
     Kind.PRODUCT,
     "input other bias?",
     infer=_infer_matmul,
+    multiply_adds=_multiply_adds,
     gradients=[_left_gradient, _right_gradient],
 )
 _PRINTED = {(1, 1): "DotBackward0", (2, 1): "MvBackward0", (1, 2): "SqueezeBackward4", (2, 2): "MmBackward0"}
@@ -183,6 +189,7 @@ LINEAR = Op(
     Kind.PRODUCT,
     "input weight bias?",
     infer=_infer_linear,
+    multiply_adds=_multiply_adds,
     printed="AddmmBackward0",
     gradients=[
         lambda grad, weight: apply(MATMUL, (grad, weight, None)),

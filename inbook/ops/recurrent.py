@@ -114,6 +114,10 @@ def _plain_gru(projected: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor |
     return stack(states)
 
 
+def _multiply_adds(states: Layout, projected: Layout, *_: Layout | None) -> int:
+    return projected.numel * states.shape[-1]
+
+
 _INPUTS = "projected hidden cell? weight bias?"
 LSTM = Op(
     "lstm",
@@ -121,6 +125,7 @@ LSTM = Op(
     _INPUTS.replace("cell?", "cell"),
     outputs="out kept",
     infer=functools.partial(_infer, "lstm"),
+    multiply_adds=_multiply_adds,
     joint_gradient=_lstm_gradients,
     decomposition=_plain_lstm,
 )
@@ -130,6 +135,7 @@ GRU = Op(
     _INPUTS,
     outputs="out kept",
     infer=functools.partial(_infer, "gru"),
+    multiply_adds=_multiply_adds,
     joint_gradient=_gru_gradients,
     decomposition=_plain_gru,
 )

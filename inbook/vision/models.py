@@ -99,7 +99,7 @@ def _with_weights(model: ResNet, name: str, weights: Source | None, pretrained: 
         weights = f"timm/{name}.a1_in1k"
     elif isinstance(weights, str) and weights.startswith("IMAGENET1K"):
         raise ValueError(
-            f"torchvision's {weights} weights are not offered; use 'DEFAULT', a folder or a name on Hugging Face"
+            f"torchvision's {weights} is not offered; use 'DEFAULT', a folder or a name on Hugging Face"
         )
     if weights is not None:
         model.load_state_dict(inbook.load(model_file(weights, "model.safetensors")))
@@ -109,7 +109,7 @@ def _with_weights(model: ResNet, name: str, weights: Source | None, pretrained: 
 def resnet18(
     *, weights: Source | None = None, pretrained: bool = False, **settings: Unpack[_Settings]
 ) -> ResNet:
-    """Return ResNet-18. `weights` is "DEFAULT" (timm/resnet18.a1_in1k), a name on Hugging Face, or a folder."""
+    """Return ResNet-18. `weights` is "DEFAULT" (timm/resnet18.a1_in1k), a Hugging Face name or a folder."""
     return _with_weights(ResNet(BasicBlock, (2, 2, 2, 2), **settings), "resnet18", weights, pretrained)
 
 

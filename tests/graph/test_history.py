@@ -1,7 +1,7 @@
 import pytest
 
 import inbook
-from inbook.graph import read_history
+from inbook.graph.history import read_history
 
 
 def labels(graph):

@@ -13,6 +13,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
+MARKUP = "<img src=x onerror=alert(1)>"
+KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
@@ -48,29 +50,47 @@ def serve(folder):
 
 
 @contextmanager
-def run_notebook(folder, cells, **page_options):
-    """Yields a page on which the cells have been started, and a list that collects its errors and alerts."""
+def launch_chromium():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:
         pytest.skip("needs Chromium on PATH")
     playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)
 
+
+def open_page(browser, **options):
+    """A page, whose `errors` collects its console errors and alerts."""
+    page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}, **options})
+    page.set_default_timeout(60_000)
+    page.errors = errors = []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("dialog", lambda dialog: (errors.append(f"alert: {dialog.message}"), dialog.dismiss()))
+    return page
+
+
+def run_notebook(page, server, cells):
+    """Opens a new notebook in the light theme, and starts its cells."""
+    folder, name = Path(server["root_dir"]), f"{secrets.token_hex(4)}.ipynb"
+    (folder / "settings" / "@jupyterlab/apputils-extension/themes.jupyterlab-settings").unlink(
+        missing_ok=True
+    )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, folder / "graph.ipynb")
-    with serve(folder) as server, playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}, **page_options})
-        page.set_default_timeout(60_000)
-        errors = []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("dialog", lambda dialog: (errors.append(f"alert: {dialog.message}"), dialog.dismiss()))
-        page.goto(f"{server['url']}doc/tree/graph.ipynb?token={server['token']}")
-        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-        page.wait_for_function(f"() => {kernel}?.status === 'idle'")
-        run_command(page, "notebook:run-all-cells")
-        yield page, errors
+    nbformat.write(notebook, folder / name)
+    page.goto(f"{server['url']}doc/tree/{name}?token={server['token']}")
+    page.wait_for_function(f"() => {KERNEL}?.status === 'idle'")
+    run_command(page, "notebook:run-all-cells")
+
+
+def ask_kernel(page, expression):
+    """The `repr` of a Python expression, once the kernel has dealt with all that came before."""
+    request = "{code: '', user_expressions: {asked}}"
+    reply = page.evaluate(f"asked => {KERNEL}.requestExecute({request}).done", expression)
+    answer = reply["content"]["user_expressions"]["asked"]
+    assert answer["status"] == "ok", answer
+    return answer["data"]["text/plain"]
 
 
 def run_command(page, command, **arguments):

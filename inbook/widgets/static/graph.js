@@ -1,241 +1,285 @@
-// Paints a Scene (see scene.py). Everything runs in the browser, so it works while the kernel is busy.
-// Names and source lines are users' text: they enter the page only as text nodes.
+// The graph view: what is open and selected, and the controls that change that.
+import { Camera } from "./camera.js";
+import { choices, clamp, formatShape, html, mount, rampLegend, share, svg } from "./common.js";
+import { GraphData, WARNINGS } from "./graph_data.js";
+import { describeSelection } from "./graph_details.js";
+import { Painter } from "./graph_drawing.js";
+import { COLUMN_HEIGHT, frameOf, placeFrames } from "./graph_geometry.js";
+import { Stepper } from "./graph_steps.js";
 
-const MAX_HEIGHT = 680;
-const MIN_HEIGHT = 150;
-const SMALLEST_OPENING_FIT = 0.7;
-const READABLE_ZOOM = 0.85;
-const LARGEST_FIT = 1.3;
-const LARGEST_ZOOM = 4;
-const ZOOM_STEP = 1.3;
-const HEADROOM = 80;
-const DRAG_THRESHOLD = 4;
+const READABLE = 0.85; // the smallest scale that the view picks for itself
+const [TALLEST, TALL_ENOUGH_FOR_DETAILS, WIDE_ENOUGH_FOR_COLUMNS] = [660, 470, 620];
+const METRICS = { gradient: "Gradient", activation: "Activation", time: "Time", memory: "Memory" };
 
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
+class GraphView {
+  selected = null; // an item
+  selectedWeight = null; // a vertex that its card only lists
+  matches = [];
+  match = -1;
 
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-
-function painted(element, paint) {
-  for (const name of ["fill", "ink", "outline"]) {
-    if (paint[name]) element.style.setProperty(`--box-${name}`, paint[name]);
-  }
-  element.classList.toggle("inbook-dashed", paint.dashed);
-  element.classList.toggle("inbook-outlined", Boolean(paint.outline));
-  return element;
-}
-
-function drawText({ text, x, y, size, anchor, bold }) {
-  const style = { "font-size": size, "font-weight": bold ? 600 : 400, "text-anchor": anchor };
-  return svg("text", { x, y, dy: "0.35em", ...style }, text);
-}
-
-function drawBox({ x, y, width, height, radius, paint, texts }) {
-  const frame = svg("rect", { width, height, rx: radius });
-  const attributes = { class: "inbook-box", transform: `translate(${x} ${y})` };
-  return painted(svg("g", attributes, frame, ...texts.map(drawText)), paint);
-}
-
-function drawWire({ curve: [start, ...rest], arrow }) {
-  const line = svg("path", { d: `M ${start} C ${rest.join(" ")}` });
-  return svg("g", { class: "inbook-wire" }, line, svg("polygon", { points: arrow.join(" ") }));
-}
-
-function drawLegend({ title, ramp, ticks, swatches }) {
-  const legend = html("div", { class: "inbook-legend" }, html("span", {}, title));
-  if (ramp.length) {
-    const marks = ticks.map((tick) => html("span", {}, tick));
-    const bar = html("div", { class: "inbook-ramp" }, ...marks);
-    bar.style.backgroundImage = `linear-gradient(to right, ${ramp})`;
-    legend.append(bar);
-  }
-  for (const [name, paint] of swatches) {
-    legend.append(html("span", {}, painted(html("i", { class: "inbook-swatch" }), paint), name));
-  }
-  return legend;
-}
-
-/** Pans and zooms `drawing` inside `stage`. A plain turn of the wheel is left to the notebook. */
-class Camera {
-  x = 0;
-  y = 0;
-  zoom = 1;
-  moved = false;
-
-  constructor(stage, drawing, scene, onMove) {
-    Object.assign(this, { stage, drawing, scene, onMove });
-    stage.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
-    stage.addEventListener("pointerdown", (event) => this.onPress(event));
-    stage.addEventListener("pointermove", (event) => this.onDrag(event));
+  constructor(model, host) {
+    this.model = model;
+    this.data = new GraphData(model.get("_data"), model.get("_buffer"));
+    this.opened = new Set(model.get("_opened"));
+    this.stepper = new Stepper(this.data, (op) => this.goTo(op));
+    this.drawing = svg("g", { class: "inbook-drawing" });
+    const listeners = { click: (event) => this.click(event), keydown: (event) => this.key(event) };
+    this.viewport = html("div", { class: "inbook-viewport", tabindex: 0, ...listeners }, svg("svg", {}, this.drawing));
+    this.viewport.addEventListener("pointerdown", (event) => this.scrub(event));
+    this.camera = new Camera(this.viewport, this.drawing);
+    this.details = html("aside", { class: "inbook-details", hidden: true });
+    this.element = mount(host, "graph");
+    this.element.append(
+      this.header(),
+      ...this.data.notes.map((note) => html("p", { class: "inbook-note" }, note)),
+      html("div", { class: "inbook-stage" }, this.viewport, this.details),
+      this.stepper.bar,
+      this.footer(),
+    );
   }
 
-  get fittingZoom() {
-    return Math.min(LARGEST_FIT, this.stage.clientWidth / this.scene.width, MAX_HEIGHT / this.scene.height);
+  header() {
+    const button = (title, click, text) => html("button", { title, click }, text);
+    this.query = html("input", { type: "search", placeholder: "Search", "aria-label": "Search" });
+    this.query.addEventListener("input", () => this.search());
+    this.query.addEventListener("keydown", (event) => event.key === "Enter" && this.nextMatch(event.shiftKey ? -1 : 1));
+    this.tally = html("span", { class: "inbook-muted inbook-tally" });
+    this.stepButton = button("Step through backward, one op at a time", () => this.toggleSteps(), "Step backward");
+    this.stepButton.disabled = !this.data.canStep || !this.stepper.ops.length;
+    const zoom = html(
+      "div",
+      { class: "inbook-buttons" },
+      button("Zoom out (-)", () => this.camera.zoom(0.8), "−"),
+      button("Zoom in (+)", () => this.camera.zoom(1.25), "+"),
+      button("Fit the whole graph (0)", () => this.camera.fit(), "Fit"),
+    );
+    return html("div", { class: "inbook-bar" }, html("strong", {}, this.data.title), this.tally, this.query, this.stepButton, zoom);
   }
 
-  /** Opens on the whole graph if its text can then be read, and otherwise on its start. */
-  resize() {
-    if (!this.stage.clientWidth) return;
-    const zoom = this.fittingZoom < SMALLEST_OPENING_FIT ? READABLE_ZOOM : this.fittingZoom;
-    this.stage.style.height = `${clamp(this.scene.height * zoom, MIN_HEIGHT, MAX_HEIGHT)}px`;
-    if (this.moved) return this.pan(0, 0);
-    const first = this.scene.boxes[0];
-    this.show(this.stage.clientWidth / 2 - first.x * zoom, HEADROOM - first.y * zoom, zoom);
-    this.moved = false;
+  footer() {
+    this.metricButtons = choices("Colour by", METRICS, (metric) => share(this.model, "color_by", metric));
+    this.legend = html("div", { class: "inbook-legend" });
+    return html("div", { class: "inbook-bar" }, this.metricButtons, this.legend);
   }
 
-  show(x, y, zoom) {
-    const confine = (offset, spare) => (spare >= 0 ? spare / 2 : clamp(offset, spare, 0));
-    const { clientWidth, clientHeight } = this.stage;
-    this.x = confine(x, clientWidth - this.scene.width * zoom);
-    this.y = confine(y, clientHeight - this.scene.height * zoom);
-    this.zoom = zoom;
-    this.moved = true;
-    this.drawing.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${zoom})`);
-    this.stage.classList.toggle("inbook-cropped", zoom > this.fittingZoom * 1.01);
-    this.onMove();
+  recolor() {
+    const metric = this.model.get("color_by");
+    const { title, ticks } = this.data.metrics[metric];
+    const flags = this.data.warningsIn([0, this.data.ops.length]);
+    const finder = (kind, word, text) =>
+      flags & WARNINGS[kind] && html("button", { class: `inbook-find ${kind}`, click: () => this.find(word) }, text);
+    const finders = [finder("broken", "nan", "Find NaN"), finder("zero", "zero", "Find zero gradients")].filter(Boolean);
+    this.metricButtons.press(metric);
+    this.legend.replaceChildren(html("span", { class: "inbook-muted" }, title), rampLegend(this.data.ramp, ticks), ...finders);
+    this.draw();
   }
 
-  fit() {
-    this.show(0, 0, this.fittingZoom);
+  // Layout
+
+  arrange() {
+    const limit = this.element.clientWidth < WIDE_ENOUGH_FOR_COLUMNS ? Infinity : COLUMN_HEIGHT;
+    this.placed = placeFrames(frameOf(this.data.root, this.opened, limit));
+    const { width, height } = this.placed[0];
+    this.camera.size = { width, height: height + 8 };
+    const scale = clamp(this.element.clientWidth / width, READABLE, 1.15);
+    const least = this.details.hidden ? 120 : TALL_ENOUGH_FOR_DETAILS;
+    this.element.style.setProperty("--height", `${clamp(Math.ceil((height + 8) * scale), least, TALLEST)}px`);
   }
 
-  pan(dx, dy) {
-    this.show(this.x + dx, this.y + dy, this.zoom);
+  frame(item) {
+    return this.placed.find((frame) => frame.item === item);
   }
 
-  zoomBy(factor, x = this.stage.clientWidth / 2, y = this.stage.clientHeight / 2) {
-    const zoom = clamp(this.zoom * factor, Math.min(this.fittingZoom, READABLE_ZOOM), LARGEST_ZOOM);
-    const ratio = zoom / this.zoom;
-    this.show(x - (x - this.x) * ratio, y - (y - this.y) * ratio, zoom);
-  }
-
-  onWheel(event) {
-    if (event.ctrlKey || event.metaKey) {
-      const { left, top } = this.stage.getBoundingClientRect();
-      this.zoomBy(Math.exp(-clamp(event.deltaY, -25, 25) / 100), event.clientX - left, event.clientY - top);
-    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-      this.pan(-event.deltaX, 0);
-    } else {
-      return;
+  // Shows the whole drawing if that is readable, and otherwise keeps `item` where it was.
+  rearrange(item) {
+    const { camera } = this;
+    const before = this.frame(item);
+    this.arrange();
+    const after = this.frame(item);
+    if (camera.fittingScale >= READABLE && camera.scale <= 1.15) {
+      camera.fit();
+    } else if (after) {
+      const moved = (way) => camera[way] + (before ? (before[way] - after[way]) * camera.scale : 0);
+      camera.moveTo(moved("x"), moved("y"));
+      camera.reveal(after);
     }
+    if (String([...this.opened]) !== String(this.model.get("_opened"))) share(this.model, "_opened", [...this.opened]);
+    this.draw();
+  }
+
+  draw() {
+    if (!this.placed) return;
+    const { data, stepper, selected } = this;
+    const metric = this.model.get("color_by");
+    const isStepping = stepper.isOn && metric === "gradient";
+    const figure = (vertex) => (isStepping ? stepper.figure(vertex) : data.figure(vertex, metric));
+    const ids = new Set(this.matches.map((vertex) => vertex.id));
+    const holdsMatch = (item) =>
+      item.kind === "leaf" ? ids.has(item.vertex) : data.ops.slice(...data.span(item)).some((op) => ids.has(op.id));
+    const found = new Set(ids.size ? this.placed.filter((f) => f.isClosed && holdsMatch(f.item)).map((f) => f.item) : []);
+    this.drawing.replaceChildren(...new Painter({ data, metric, figure, selected, found, isStepping }).paint(this.placed));
+  }
+
+  toggle(box) {
+    if (!this.opened.delete(box.id)) this.opened.add(box.id);
+    for (let item = this.selected?.parent; item; item = item.parent) if (item === box) return this.select(box);
+    this.rearrange(box);
+  }
+
+  // Selection
+
+  select(item, weight = null) {
+    const anchor = item ?? this.selected;
+    Object.assign(this, { selected: item, selectedWeight: weight });
+    this.tell();
+    this.rearrange(anchor);
+  }
+
+  tell() {
+    const { data, selected } = this;
+    this.details.hidden = !selected || this.stepper.isOn;
+    if (!selected) return share(this.model, "selection", null);
+    const vertex = this.selectedWeight ?? data.vertexOf(selected);
+    const close = html("button", { class: "close", title: "Close (Esc)", click: () => this.select(null) }, "×");
+    this.details.replaceChildren(html("div", {}, close, describeSelection(data, selected, vertex, (to) => this.goTo(to))));
+    const isBox = selected.children.length > 0;
+    const depth = selected.path ? selected.path.split(".").length : 0;
+    share(this.model, "selection", {
+      name: isBox ? selected.title : vertex.label,
+      layer: isBox ? vertex.layer.split(".").slice(0, depth).join(".") : vertex.layer,
+      shape: vertex.outputs[0].shape,
+      source: vertex.line?.slice(0, 2).join(": ") ?? "",
+    });
+  }
+
+  goTo(vertex) {
+    const card = this.data.turnTo(vertex);
+    for (let box = card.parent; box.parent; box = box.parent) this.opened.add(box.id);
+    this.select(card, this.data.vertexOf(card) === vertex ? null : vertex);
+  }
+
+  search() {
+    this.matches = this.data.search(this.query.value);
+    this.match = -1;
+    this.tally.textContent = this.query.value.trim() && `${this.matches.length.toLocaleString("en")} found`;
+    this.draw();
+  }
+
+  nextMatch(by) {
+    const count = this.matches.length;
+    if (!count) return;
+    this.match = (Math.max(this.match + by, -1) + count) % count;
+    this.tally.textContent = `${this.match + 1} of ${count.toLocaleString("en")}`;
+    this.goTo(this.matches[this.match]);
+  }
+
+  // A fault shows first where the forward pass made a NaN, or else where backward met it.
+  find(word) {
+    if (this.query.value === word) return this.nextMatch(this.findingWay);
+    this.query.value = word;
+    this.search();
+    const forward = this.matches.findIndex((op) => op.outputs[0].data?.nans);
+    this.findingWay = word === "nan" && forward >= 0 ? 1 : -1;
+    this.match = this.findingWay > 0 ? forward - 1 : this.matches.length;
+    this.nextMatch(this.findingWay);
+  }
+
+  toggleSteps() {
+    const isOn = !this.stepper.isOn;
+    this.stepper.bar.hidden = !isOn;
+    this.stepButton.setAttribute("aria-pressed", isOn);
+    if (!isOn) return this.select(null);
+    share(this.model, "color_by", "gradient");
+    this.stepper.move(0);
+  }
+
+  turn(loop, repeat) {
+    loop.repeat = clamp(repeat, 0, loop.count - 1);
+    this.selectedWeight = null;
+    if (this.selected) this.tell();
+    this.draw();
+  }
+
+  // Input
+
+  itemAt(event) {
+    return this.data.items[event.target.closest("[data-item]")?.dataset.item];
+  }
+
+  scrub(down) {
+    const [strip, loop] = [down.target.closest(".inbook-strip"), this.itemAt(down)];
+    if (!strip || !this.opened.has(loop.id)) return;
+    down.stopImmediatePropagation();
+    const [{ x, width }, listening] = [strip.firstChild.getBoundingClientRect(), new AbortController()];
+    const follow = (event) => this.turn(loop, Math.floor(((event.clientX - x) / width) * loop.count));
+    this.viewport.setPointerCapture(down.pointerId);
+    this.viewport.addEventListener("pointermove", follow, listening);
+    this.viewport.addEventListener("lostpointercapture", () => listening.abort(), listening);
+    follow(down);
+  }
+
+  click(event) {
+    const [item, row] = [this.itemAt(event), event.target.closest("[data-vertex]")];
+    if (!item) return;
+    if (item.children.length && !event.target.closest(".inbook-figure")) return this.toggle(item);
+    const weight = row && this.data.vertices[row.dataset.vertex];
+    this.select(item === this.selected && weight === this.selectedWeight ? null : item, weight);
+  }
+
+  key(event) {
+    const { camera, selected, stepper } = this;
+    const shown = this.placed.slice(1).map((frame) => frame.item);
+    const walk = (by) => this.select(shown[clamp(shown.indexOf(selected) + by, 0, shown.length - 1)]);
+    const pan = (x, y) => camera.moveTo(camera.x + x, camera.y + y);
+    const isOpen = this.opened.has(selected?.id);
+    let loop = selected ?? shown.find((item) => item.kind === "loop");
+    while (loop && loop.kind !== "loop") loop = loop.parent;
+    const step = (by) => (stepper.isOn ? stepper.move(by) : this.stepButton.click());
+    const actions = {
+      ArrowDown: () => (event.shiftKey ? pan(0, -60) : walk(1)),
+      ArrowUp: () => (event.shiftKey ? pan(0, 60) : walk(-1)),
+      ArrowRight: () => (event.shiftKey ? pan(-60, 0) : selected?.children.length && !isOpen ? this.toggle(selected) : walk(1)),
+      ArrowLeft: () => (event.shiftKey ? pan(60, 0) : isOpen ? this.toggle(selected) : selected?.parent.parent && this.select(selected.parent)),
+      Enter: () => selected?.children.length && this.toggle(selected),
+      Escape: () => this.select(null),
+      "+": () => camera.zoom(1.25),
+      "=": () => camera.zoom(1.25),
+      "-": () => camera.zoom(0.8),
+      0: () => camera.fit(),
+      "/": () => this.query.focus(),
+      "[": () => loop && this.turn(loop, loop.repeat - 1),
+      "]": () => loop && this.turn(loop, loop.repeat + 1),
+      ",": () => step(-1),
+      ".": () => step(1),
+    };
+    const runsCell = event.key === "Enter" && event.shiftKey;
+    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey || runsCell) return;
     event.preventDefault();
+    event.stopPropagation();
+    actions[event.key]();
   }
-
-  onPress(event) {
-    this.grip = { x: event.clientX, y: event.clientY };
-    this.dragged = false;
-  }
-
-  onDrag(event) {
-    if (event.buttons !== 1) this.grip = null;
-    if (!this.grip) return;
-    const [dx, dy] = [event.clientX - this.grip.x, event.clientY - this.grip.y];
-    if (!this.dragged && Math.hypot(dx, dy) < DRAG_THRESHOLD) return;
-    this.stage.setPointerCapture(event.pointerId);
-    this.grip = { x: event.clientX, y: event.clientY };
-    this.dragged = true;
-    this.pan(dx, dy);
-  }
-}
-
-/** Shows the details of the box under the pointer, or else of the one that was clicked. */
-class Inspector {
-  panel = html("div", { class: "inbook-details", role: "status", hidden: "" });
-  hovered = null;
-  pinned = null;
-
-  constructor(frame, scene, boxes, wires) {
-    Object.assign(this, { frame, scene, boxes, wires });
-    frame.append(this.panel);
-    boxes.forEach((box, index) => {
-      box.addEventListener("pointerenter", () => this.update({ hovered: index }));
-      box.addEventListener("pointerleave", () => this.update({ hovered: null }));
-    });
-  }
-
-  pin(element) {
-    const index = this.boxes.findIndex((box) => box.contains(element));
-    this.update({ pinned: index < 0 || index === this.pinned ? null : index });
-  }
-
-  update(change) {
-    Object.assign(this, change);
-    const index = this.hovered ?? this.pinned;
-    const box = this.scene.boxes[index];
-    this.scene.boxes.forEach(({ vertex }, i) => {
-      this.boxes[i].classList.toggle("inbook-active", vertex === box?.vertex || i === this.pinned);
-    });
-    this.scene.wires.forEach(({ source, target }, i) => {
-      this.wires[i].classList.toggle("inbook-active", source === box?.vertex || target === box?.vertex);
-    });
-    this.panel.hidden = !box;
-    if (!box) return;
-    const cells = box.details.flat().map((text) => html("span", {}, text));
-    this.panel.replaceChildren(html("strong", {}, box.title), html("div", {}, ...cells));
-    this.panel.classList.toggle("inbook-pinned", index === this.pinned);
-    this.place();
-  }
-
-  place() {
-    const box = this.boxes[this.hovered ?? this.pinned]?.getBoundingClientRect();
-    if (!box) return;
-    const frame = this.frame.getBoundingClientRect();
-    const { offsetWidth: width, offsetHeight: height } = this.panel;
-    const gap = 8;
-    const fitsBelow = box.bottom + gap + height < frame.bottom;
-    const fitsAbove = box.top - gap - height > frame.top;
-    const left = fitsBelow || fitsAbove ? box.left + box.width * 0.7 : box.right + gap;
-    const top = fitsBelow ? box.bottom + gap : box.top - gap - height;
-    this.panel.style.left = `${clamp(left - frame.left, gap, frame.width - width - gap)}px`;
-    this.panel.style.top = `${clamp(top - frame.top, gap, frame.height - height - gap)}px`;
-  }
-}
-
-function button(text, title, action) {
-  const element = html("button", { type: "button", title, "aria-label": title }, text);
-  element.addEventListener("click", action);
-  return element;
 }
 
 function render({ model, el }) {
-  const scene = model.get("_drawing");
-  const boxes = scene.boxes.map(drawBox);
-  const wires = scene.wires.map(drawWire);
-  const labels = svg("g", { class: "inbook-shapes" }, ...scene.labels.map(drawText));
-  const drawing = svg("g", { class: "inbook-drawing" }, ...wires, labels, ...boxes);
-  const picture = svg("svg", { role: "img", "aria-label": `Graph of ${scene.title}` }, drawing);
-  const hint = html("span", { class: "inbook-hint" }, "Drag to pan · Ctrl + scroll to zoom");
-  const stage = html("div", { class: "inbook-stage" }, picture, hint);
-  const frame = html("div", { class: "inbook-graph" });
-
-  const inspector = new Inspector(frame, scene, boxes, wires);
-  const camera = new Camera(stage, drawing, scene, () => inspector.place());
-  stage.addEventListener("click", (event) => camera.dragged || inspector.pin(event.target));
-
-  const buttons = html(
-    "div",
-    { class: "inbook-buttons" },
-    button("−", "Zoom out", () => camera.zoomBy(1 / ZOOM_STEP)),
-    button("+", "Zoom in", () => camera.zoomBy(ZOOM_STEP)),
-    button("Fit", "Fit the whole graph", () => camera.fit()),
-  );
-  const title = html("strong", {}, scene.title);
-  const header = html("div", { class: "inbook-header" }, title, drawLegend(scene.legend), buttons);
-  frame.prepend(header, ...scene.notes.map((note) => html("div", { class: "inbook-note" }, note)), stage);
-  el.classList.add("inbook-host");
-  el.append(frame);
-
-  // Resizing inside the observer's own callback would make it report a loop.
-  const observer = new ResizeObserver(() => requestAnimationFrame(() => camera.resize()));
-  observer.observe(stage);
-  return () => observer.disconnect();
+  const view = new GraphView(model, el);
+  const recolor = () => view.recolor();
+  model.on("change:color_by", recolor);
+  recolor();
+  let width = 0; // unknown until the host has put the view on the page
+  const watcher = new ResizeObserver(() => {
+    if (view.element.clientWidth === width || !view.element.clientWidth) return;
+    width = view.element.clientWidth;
+    requestAnimationFrame(() => {
+      view.arrange();
+      view.camera.fit(READABLE);
+      view.draw();
+    });
+  });
+  watcher.observe(el);
+  return () => {
+    watcher.disconnect();
+    model.off("change:color_by", recolor);
+  };
 }
 
 export default { render };

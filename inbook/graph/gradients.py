@@ -38,15 +38,6 @@ class Gradient:
         # Rounding twice keeps ties such as 0.125 from falling either way with the last bit.
         return f"{float(f'{self.mean:.3e}'):.1e}" if self.mean else "0"
 
-    @property
-    def brief(self) -> str:
-        """The figure for a node, marked so that nobody takes it for the value: `∇ 0.5`, `∇ 3.1e-4`."""
-        figure = str(self)
-        if self.status == "finite":
-            digits, exponent = figure.split("e")
-            figure = f"{float(figure):g}" if -2 <= int(exponent) <= 2 else f"{digits}e{int(exponent)}"
-        return figure and f"∇ {figure}"
-
 
 def read_gradients(graph: Graph) -> list[Gradient]:
     """The gradient of each vertex.
@@ -69,9 +60,7 @@ def read_gradients(graph: Graph) -> list[Gradient]:
         live = [user for user in users[index] if gradients[user].status != "zero"]
         if any(gradients[user].status == "absent" for user in live):
             # backward() did not keep what flowed in, so judge a bias by the weight beside it.
-            peers = [
-                edge.vertex for user in live for edge in graph.vertices[user].inputs[:3]
-            ]  # x, weight, bias
+            peers = [edge.vertex for user in live for edge in graph.vertices[user].inputs[:3]]
             yardsticks = [gradients[peer].mean or 0 for peer in peers if sizes[peer] > sizes[index]]
             floor = PEER_ALLOWANCE * rounding * max(yardsticks, default=0)
         elif len(live) > 1 or any(sizes[user] > sizes[index] for user in live):
@@ -87,6 +76,8 @@ def _count_elements(vertex: Vertex) -> int:
 
 
 def _mean_gradient(vertex: Vertex) -> float | None:
+    if len(vertex.outputs) == 1:
+        return vertex.outputs[0].gradient
     count = _count_elements(vertex)
     if count == 0:
         return None

@@ -1,0 +1,56 @@
+"""Finds the user's names for the tensors in a history: a model's own, and the caller's variables."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from inbook.core.node import Node
+from inbook.core.source import calling_frame
+from inbook.core.tensor_base import TensorBase
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+class Named(NamedTuple):
+    name: str
+    tensor: Tensor
+    role: str  # "variable", "parameter" or "buffer"
+
+
+def key_of(tensor: TensorBase) -> object:
+    """How a history refers to a tensor. An untracked one is known only by its origin and its shape."""
+    return tensor._edge or (id(tensor._origin), tensor._array.layout.shape, tensor._array.layout.dtype)
+
+
+def outermost_modules(nodes: Iterable[Node]) -> list[Any]:
+    found = {}
+    for scope in {id(node.scope): node.scope for node in nodes}.values():
+        while scope and scope[2]:
+            scope = scope[2]
+        if scope and (module := scope[0]()) is not None:
+            found[id(module)] = module
+    return list(found.values())
+
+
+def member_names(modules: Iterable[Any]) -> dict[object, Named]:
+    return {
+        key_of(tensor): Named(name, tensor, role)
+        for module in modules
+        for role, members in (("parameter", module.named_parameters()), ("buffer", module.named_buffers()))
+        for name, tensor in members
+    }
+
+
+def variable_names() -> dict[object, Named]:
+    frame = calling_frame()
+    variables = {**frame.f_globals, **frame.f_locals}
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
+        frame.f_locals.clear()  # before Python 3.13 this is a snapshot, which would keep the locals alive
+    return {
+        key_of(value): Named(name, value, "variable")  # type: ignore[arg-type]
+        for name, value in reversed(variables.items())
+        if isinstance(value, TensorBase) and not name.startswith("_")
+    }

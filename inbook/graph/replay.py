@@ -1,0 +1,102 @@
+"""Finds the values in a history. Backward saves only some, so the rest are computed again from the leaves."""
+
+from __future__ import annotations
+
+from collections import Counter
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from inbook.autograd.grad_mode import no_grad
+from inbook.core.apply import apply_all
+from inbook.core.node import Leaf, Node, OpNode
+from inbook.core.plan import Plan
+from inbook.core.tensor_base import wrap
+from inbook.graph.builder import GraphBuilder
+from inbook.graph.names import key_of
+from inbook.graph.statistics import measure
+from inbook.ops.copying import clone
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+CHANGED = "A weight or an input has changed since the forward pass, so the values in between are unknown."
+
+
+def _key(node: Node, position: int) -> Any:
+    entry, layout = node.inputs[position], node.input_layouts[position]
+    return entry if position in node.tracked else (id(entry), layout.shape, layout.dtype)
+
+
+def _saved_tensors(nodes: list[Node]) -> dict[object, Tensor]:
+    """What backward is keeping, and nothing has written over."""
+    return {
+        _key(node, place) if place < len(node.inputs) else (node, place - len(node.inputs)): wrap(
+            array, node.origin
+        )
+        for node in nodes
+        if isinstance(node, OpNode)
+        for place, array, version in node.saved
+        if not array.layout.is_number and array.storage.version == version
+    }
+
+
+def _run_again(node: Node, known: dict[object, Tensor]) -> Tensor | None:
+    # A user's Function may have side effects, and a write through a view has no kernel.
+    if not isinstance(node, OpNode) or type(node.plan) is Plan:
+        return None
+    plan, operands = node.plan, list(node.inputs)
+    for position, layout in enumerate(plan.inputs):
+        if layout is None or layout.is_number:
+            continue
+        tensor = known.get(_key(node, position))
+        if position in plan.written and "?" in plan.op.declared(position):
+            operands[position] = None  # running statistics, which the result doesn't depend on
+        elif (
+            tensor is None
+            or (tensor.shape, tensor.dtype) != (layout.shape, layout.dtype)
+            or (plan.op.is_view and tensor._array.layout.reported is not layout.reported)
+        ):
+            return None
+        else:
+            operands[position] = clone(tensor) if position in plan.written else tensor
+    try:
+        return apply_all(plan.op, operands, plan.attributes)[0]
+    except RuntimeError:  # an index that has changed since
+        return None
+
+
+@no_grad()
+def fill_values(builder: GraphBuilder, result: Tensor) -> list[str]:
+    """Give each value its statistics and each op its time, as far as they can be had. Returns any notes."""
+    nodes = list(builder.places)
+    saved = _saved_tensors(nodes)
+    known = {key: named.tensor for key, named in builder.names.items()} | saved
+    uses = Counter(node.inputs[position] for node in nodes for position in node.tracked)
+    again = None
+    for node in nodes:
+        start = perf_counter()
+        again = node.variable if isinstance(node, Leaf) else _run_again(node, known)
+        vertex = builder.vertices[builder.places[node]]
+        if again is not None:
+            known[node, 0] = again
+            vertex.forward_seconds = None if isinstance(node, Leaf) else perf_counter() - start
+        for output, value in enumerate(vertex.outputs):
+            if (node, output) in known:
+                value.data = measure(known[node, output])
+        for position in node.tracked:
+            uses[edge := node.inputs[position]] -= 1
+            if not uses[edge]:
+                known.pop(edge, None)
+    for key, edge in builder.untracked.items():
+        if key in saved:
+            builder.vertices[edge.vertex].outputs[0].data = measure(saved[key])
+
+    # Kernels give the same bits each time, so the same result shows that the leaves are as they were.
+    root, actual = builder.value(key_of(result)), measure(result)  # type: ignore[arg-type]
+    is_faithful = repr(root.data) == repr(actual) if again is not None else not any(n.is_spent for n in nodes)
+    if not is_faithful:
+        for node in nodes:
+            if not isinstance(node, Leaf):
+                builder.value((node, 0)).data = measure(saved[node, 0]) if (node, 0) in saved else None
+    root.data = actual
+    return [CHANGED] if again is not None and not is_faithful else []

@@ -1,0 +1,78 @@
+"""Works out every gradient of a history on the side: no hook runs, nothing is freed, and no `.grad` moves."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from inbook.autograd.engine import BackwardPass, fitted
+from inbook.autograd.saved import StaleHistoryError
+from inbook.core.layout import Layout
+from inbook.core.node import Edge, Leaf, Node
+from inbook.core.op import Patch
+from inbook.graph.builder import GraphBuilder
+from inbook.graph.statistics import measure
+from inbook.graph.structure import Arrival
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+MOST_RUNNING_TOTALS = 16  # of one large tensor
+SMALL = 256  # elements
+
+
+class _MeasuringPass(BackwardPass):
+    def __init__(self, builder: GraphBuilder) -> None:
+        super().__init__(self._measure, retain_graph=True, run_hooks=False)
+        self.builder = builder
+        self.uses = Counter(node.inputs[position] for node in builder.places for position in node.tracked)
+        self.sender: int | None = None
+        self.measuring_seconds = 0.0
+
+    def _measure(self, edge: Edge, gradient: Tensor, _: bool) -> None:
+        self.builder.value(edge).grad = measure(gradient)
+
+    def _step(self, node: Node, gradients: list[Any], wanted: Sequence[int]) -> None:
+        self.sender = sender = self.builder.places[node]
+        self.measuring_seconds, start = 0.0, perf_counter()
+        super()._step(node, gradients, wanted)
+        self.builder.vertices[sender].backward_seconds = perf_counter() - start - self.measuring_seconds
+
+    def _send(self, edge: Edge, gradient: Tensor, layout: Layout, is_ours: bool) -> None:
+        share = fitted(gradient, layout)
+        super()._send(edge, share, layout, is_ours)
+        self._arrived(edge, share)
+
+    def _send_patch(self, edge: Edge, patch: Patch, layout: Layout) -> None:
+        super()._send_patch(edge, patch, layout)
+        self._arrived(edge, patch.values)
+
+    def _arrived(self, edge: Edge, share: Tensor) -> None:
+        if self.uses[edge] < 2 or self.sender is None:
+            return
+        start, value, total = perf_counter(), self.builder.value(edge), self.totals[edge][0]
+        arrivals = value.arrivals = value.arrivals or []
+        is_quick = len(arrivals) < MOST_RUNNING_TOTALS or total.numel() <= SMALL
+        arrivals.append(
+            Arrival(self.sender, measure(share).figure, measure(total).figure if is_quick else None)
+        )
+        self.measuring_seconds += perf_counter() - start
+
+
+def fill_gradients(builder: GraphBuilder, roots: Sequence[tuple[Edge, Tensor]]) -> bool:
+    """Give each value its gradient, and return True. After backward, give those that were kept."""
+    if not any(node.is_spent for node in builder.places):
+        try:
+            _MeasuringPass(builder).run(roots)
+            return True
+        except StaleHistoryError:
+            pass
+    for node, place in builder.places.items():
+        kept = {0: node._tensor} if isinstance(node, Leaf) else node.retained or {}
+        for output, value in enumerate(builder.vertices[place].outputs):
+            tensor = kept[output]() if output in kept else None
+            value.grad = measure(tensor._grad) if tensor is not None and tensor._grad is not None else None
+            value.arrivals = None
+    return False

@@ -1,0 +1,72 @@
+"""A tensor's figures, from one kernel call. It bypasses `apply`, so no history or observer sees it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from typing import TYPE_CHECKING, NamedTuple
+
+from inbook.backend.library import KernelPlan, ffi, find_kernel
+from inbook.core.layout import Layout, walk
+from inbook.core.state import current
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+# These follow `measurement` in kernels/cpu/measure.c.
+BINS, MOST_LISTED = 24, 32
+_FIGURES = struct.Struct(f"8d{2 * BINS}s{2 * BINS}s")
+_RECORD = ffi.typeof(f"double[{_FIGURES.size // 8 + MOST_LISTED}]")
+_kernel = find_kernel("measure")
+
+
+class Statistics(NamedTuple):
+    """The range and the means leave out NaN and infinity, and are NaN if nothing else is there."""
+
+    elements: int
+    nans: float
+    infinities: float
+    zeros: float
+    minimum: float
+    maximum: float
+    mean: float
+    deviation: float
+    finite_mean_size: float
+    # Each histogram is BINS 16-bit counts, of a sample of up to 2,048 elements.
+    by_value: bytes  # evenly from the minimum to the maximum
+    by_size: bytes  # of those that aren't zero, by powers of two, down from that of the largest
+    numbers: tuple[float, ...]  # all of a small tensor, in row-major order
+
+    @property
+    def mean_size(self) -> float:
+        """The mean of |element|, which a NaN or an infinity takes over."""
+        return math.nan if self.nans else math.inf if self.infinities else self.finite_mean_size
+
+    @property
+    def figure(self) -> float:
+        """One number to stand for the tensor: a scalar's own value, or else the mean size."""
+        return self.numbers[0] if self.elements == 1 else self.mean_size
+
+    def size_counts(self) -> list[tuple[int, int]]:
+        """Pairs (exponent, count): how much of the sample has a size from 2**exponent to twice that."""
+        top = math.frexp(max(self.maximum, -self.minimum))[1] - 1
+        return [
+            (top - place, count) for place, count in enumerate(memoryview(self.by_size).cast("H")) if count
+        ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(layout: Layout) -> KernelPlan:
+    return KernelPlan([walk(layout, order=layout.order if layout.numel > MOST_LISTED else None)], [0])
+
+
+def measure(tensor: Tensor) -> Statistics:
+    """The figures of a tensor of any dtype and layout."""
+    array, record = tensor._array, ffi.new(_RECORD)
+    layout, pointer = array.layout, array.pointer
+    plan = _plan(layout)
+    _kernel(current.state.context, plan.pointer, (pointer, record))
+    count = layout.numel
+    numbers = tuple(ffi.unpack(record + _FIGURES.size // 8, count)) if count <= MOST_LISTED else ()
+    return Statistics._make((count, *_FIGURES.unpack_from(ffi.buffer(record)), numbers))

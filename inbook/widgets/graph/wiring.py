@@ -1,0 +1,172 @@
+"""Joins the items. A tensor goes up through the exits of boxes, across, and down through their entries."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from inbook.graph.structure import Edge, Graph
+from inbook.widgets.formats import format_shape
+from inbook.widgets.graph.items import ENTRY, EXIT, Item, Output, Port
+from inbook.widgets.graph.outline import Outline
+
+MOST_PORTS = 5  # the last carries all the rest
+MOST_USES = 4  # a tensor that more cards use is listed in each, like a weight
+
+Repeats: TypeAlias = tuple[tuple[Item, int], ...]
+
+
+@dataclass
+class _Slot:
+    """One input of a card, over all its repeats."""
+
+    leaf: int | None = None  # the first
+    has_several_leaves: bool = False
+    has_op: bool = False
+
+
+def _tracked(graph: Graph) -> list[bool]:
+    tracked: list[bool] = []
+    for vertex in graph.vertices:
+        inherits = not vertex.cut and any(tracked[edge.vertex] for edge in vertex.inputs)
+        tracked.append(vertex.kind == "parameter" or inherits)
+    return tracked
+
+
+def _shared_box(items: list[Item]) -> Item:
+    columns = zip(*(item.lineage()[:-1] for item in items), strict=False)
+    shared: list[Item] = [boxes[0] for boxes in columns if len(set(boxes)) == 1]
+    return shared[-1]
+
+
+class Wiring:
+    def __init__(self, outline: Outline) -> None:
+        self.outline, self.graph = outline, outline.graph
+        self.tracked = _tracked(self.graph)
+        self.has_shapes = any(value.shape for vertex in self.graph.vertices for value in vertex.outputs)
+        self.leaves: dict[int, Item] = {}
+        self.wired: set[tuple[Item, int]] = set()  # the inputs that come by wire; cards list the others
+        self._first_keys: dict[tuple[Item, int], object] = {}
+        self._add_leaves(self._slots())
+        outline.adopt()
+        self._join_all()
+
+    def _slots(self) -> dict[tuple[Item, int], _Slot]:
+        slots: dict[tuple[Item, int], _Slot] = {}
+        for place, (card, _) in zip(self.outline.ops, self.outline.cards, strict=True):
+            for position, edge in enumerate(self.graph.vertices[place].inputs):
+                slot = slots.get((card, position)) or slots.setdefault((card, position), _Slot())
+                if edge.vertex in self.outline.number:
+                    slot.has_op = True
+                elif slot.leaf is None:
+                    slot.leaf = edge.vertex
+                else:
+                    slot.has_several_leaves |= slot.leaf != edge.vertex
+        return slots
+
+    def _add_leaves(self, slots: dict[tuple[Item, int], _Slot]) -> None:
+        """Inputs and the user's own variables get cards. Weights and numbers stay inside their ops' cards."""
+        vertices, uses = self.graph.vertices, dict[int, list[tuple[Item, int]]]()
+        for (card, position), slot in slots.items():
+            if slot.has_op:
+                self.wired.add((card, position))
+            if slot.leaf is not None and (slot.has_op or not slot.has_several_leaves):
+                uses.setdefault(slot.leaf, []).append((card, position))
+        first_data = next((place for place, vertex in enumerate(vertices) if vertex.kind == "data"), None)
+        for place, users in uses.items():
+            leaf = vertices[place]
+            if leaf.kind == "constant" or leaf.is_member or len(users) > MOST_USES:
+                users = [user for user in users if user in self.wired]
+            users = [
+                (card, position)
+                for card, position in users
+                if len(vertices[card.vertex].inputs) <= MOST_PORTS
+                and ((card, position) in self.wired or not self.outline.cards[card.first][1])
+            ]
+            if users:
+                self.wired.update(users)
+                is_input = leaf.variable or place == first_data
+                self._add_leaf(
+                    place, self.outline.root if is_input else _shared_box([card for card, _ in users])
+                )
+        for result in self.graph.results:
+            if result.vertex not in self.outline.number and result.vertex not in self.leaves:
+                self._add_leaf(result.vertex, self.outline.root)
+
+    def _add_leaf(self, place: int, box: Item) -> None:
+        self.leaves[place] = Item("leaf", self.graph.vertices[place].label, -1, -1, vertex=place)
+        box.children.insert(0, self.leaves[place])
+
+    def _maker(self, edge: Edge) -> tuple[Item | None, Repeats]:
+        number = self.outline.number.get(edge.vertex)
+        return (self.leaves.get(edge.vertex), ()) if number is None else self.outline.cards[number]
+
+    def _join_all(self) -> None:
+        joined = set()
+        for place, (card, repeats) in zip(self.outline.ops, self.outline.cards, strict=True):
+            inputs = self.graph.vertices[place].inputs
+            ports = [position for position in range(len(inputs)) if (card, position) in self.wired]
+            for port, position in enumerate(ports):
+                edge = inputs[position]
+                maker, made_in = self._maker(edge)
+                if maker is None:
+                    continue
+                if len(ports) > MOST_PORTS:  # such as the stack of a loop's results
+                    port = card.inputs.setdefault(maker, min(len(card.inputs), MOST_PORTS - 1))
+                else:
+                    card.inputs[position] = port
+                pairs = zip(made_in, repeats, strict=False)
+                loop = next((a for (a, i), (b, j) in pairs if a is b and i != j), None)
+                if (maker, edge.output, card, port, loop) not in joined:
+                    joined.add((maker, edge.output, card, port, loop))
+                    self._join(edge, card, port, loop)
+        for result in self.graph.results:
+            if self.graph.value(result).shape:
+                self._rise(result, None)
+
+    def _label(self, edge: Edge) -> str:
+        value = self.graph.value(edge)
+        dtype = "" if value.dtype == "float32" else f" {value.dtype}"
+        return format_shape(value.shape) + dtype if self.has_shapes else ""
+
+    def _link(self, box: Item, source: Port, target: Port, edge: Edge) -> None:
+        box.links.setdefault(source, {})[target] = None
+        if self.tracked[edge.vertex]:
+            box.tracked.add(source)
+
+    def _rise(self, edge: Edge, top: Item | None) -> Port:
+        """Lead a tensor out of every box below `top`, and return its port there."""
+        item, repeats = self._maker(edge)
+        assert item is not None
+        key, op, inner = (item, edge.output), item.first, None
+        while True:
+            op += dict(repeats).get(item, 0) * item.stride
+            if key not in item.outputs:
+                item.outputs[key] = min(len(item.outputs), MOST_PORTS - 1)
+                output = Output(op, edge.output, self._label(edge), self.tracked[edge.vertex])
+                if len(item.outputs) > MOST_PORTS:
+                    output = output._replace(op=-1, label=f"{len(item.outputs) - MOST_PORTS + 1} more")
+                item.leaving[item.outputs[key] :] = [output]
+            if inner:
+                self._link(item, inner, Port(EXIT, item.outputs[key]), edge)
+            inner = Port(item.place, item.outputs[key])
+            if item.parent is top or item.parent is None:
+                return inner
+            item = item.parent
+
+    def _join(self, edge: Edge, card: Item, port: int, loop: Item | None) -> None:
+        """With `loop`, the tensor comes from an earlier repeat, by the entry that the first one used."""
+        maker, _ = self._maker(edge)
+        assert maker is not None
+        key = self._first_keys.setdefault((card, port), (maker, edge.output))
+        top = loop.parent if loop else _shared_box([maker, card])
+        assert top is not None
+        source, target, box = self._rise(edge, top), Port(card.place, port), card.parent
+        key = key if loop else (maker, edge.output)
+        while box is not top:
+            assert box is not None
+            entry = box.inputs.setdefault(key, min(len(box.inputs), MOST_PORTS - 1))
+            self._link(box, Port(ENTRY, entry), target, edge)
+            target, box = Port(box.place, entry), box.parent
+        if loop:
+            loop.returns[source.number, target.number] = None
+        else:
+            self._link(top, source, target, edge)

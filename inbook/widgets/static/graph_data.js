@@ -1,0 +1,132 @@
+// Unpacks what payload.py sent, and answers questions about it.
+import { formatBytes, formatNumber, formatSeconds, range } from "./common.js";
+
+export const WARNINGS = { broken: 1, zero: 2, cut: 4 };
+const [BINS, MOST_LISTED] = [24, 32];
+const FIGURES = ["elements", "nans", "infinities", "zeros", "minimum", "maximum", "mean", "deviation", "size"];
+
+function readStatistics(buffer, start) {
+  if (start < 0) return null;
+  const read = Object.fromEntries(FIGURES.map((name, i) => [name, buffer.getFloat64(start + 8 * i, true)]));
+  const bins = start + 8 * FIGURES.length;
+  const listed = range(read.elements <= MOST_LISTED ? read.elements : 0);
+  read.counts = range(BINS).map((bin) => buffer.getUint16(bins + 2 * bin, true));
+  read.numbers = listed.map((i) => buffer.getFloat64(bins + 4 * BINS + 8 * i, true));
+  read.size = read.nans ? NaN : read.infinities ? Infinity : read.elements ? read.size : null;
+  read.figure = read.elements === 1 ? read.numbers[0] : read.size; // a scalar keeps its sign
+  return read;
+}
+
+class Value {
+  constructor(buffer, shared, [form, data, grad, arrivals]) {
+    [this.shape, this.dtype, this.bytes] = shared[form];
+    Object.assign(this, { buffer, starts: { data, grad }, users: [] });
+    this.arrivals = arrivals.map(([op, share, total]) => ({ op, share: Number(share), total: total && Number(total) }));
+  }
+
+  get data() {
+    return readStatistics(this.buffer, this.starts.data);
+  }
+
+  get grad() {
+    return readStatistics(this.buffer, this.starts.grad);
+  }
+}
+
+export class GraphData {
+  constructor(text, buffer) {
+    Object.assign(this, JSON.parse(text));
+    this.noise = new Set(this.noise);
+    this.ops = [];
+    this.vertices = this.vertices.map(([about, inputs, outputs, forward, backward], id) => {
+      const [kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds] = this.shared[about];
+      const op = kind === "op" ? this.ops.length : -1;
+      const vertex = { id, op, kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds };
+      Object.assign(vertex, { inputs, forward, backward });
+      vertex.outputs = outputs.map((value) => new Value(buffer, this.shared, value));
+      if (op >= 0) this.ops.push(vertex);
+      return vertex;
+    });
+    for (const op of this.ops) for (const edge of op.inputs) this.value(edge).users.push(op);
+    this.items.forEach((item, id) => {
+      Object.assign(item, { id, repeat: 0, stride: (item.end - item.first) / item.count });
+      item.children = item.children.map((child) => Object.assign(this.items[child], { parent: item }));
+    });
+    this.root = this.items[0];
+    this.leafCards = new Map(this.items.filter((item) => item.kind === "leaf").map((item) => [item.vertex, item]));
+  }
+
+  value([vertex, output]) {
+    return this.vertices[vertex].outputs[output];
+  }
+
+  // An item stands for other ops as the loops around it are scrubbed.
+  shift(item) {
+    return item.parent ? this.shift(item.parent) + item.parent.repeat * item.parent.stride : 0;
+  }
+
+  span(item, onlyThisRepeat = false) {
+    const first = item.first + this.shift(item) + (onlyThisRepeat ? item.repeat * item.stride : 0);
+    return [first, first + (onlyThisRepeat ? item.stride : item.end - item.first)];
+  }
+
+  // A box goes by its last op.
+  vertexOf(item) {
+    return item.kind === "leaf" ? this.vertices[item.vertex] : this.ops[this.span(item)[1] - 1];
+  }
+
+  nameOf(item) {
+    let loop = item;
+    while (loop.parent && loop.kind !== "loop") loop = loop.parent;
+    return item.names[loop.repeat % item.names.length] ?? "";
+  }
+
+  // Scrubs each loop to the repeat that holds a vertex, and returns its card, or that of its first user.
+  turnTo(vertex) {
+    if (vertex.op < 0) return this.leafCards.get(vertex.id) ?? this.turnTo(vertex.outputs[0].users[0]);
+    let [item, op] = [this.root, vertex.op];
+    while (item.children.length) {
+      item.repeat = Math.floor((op - item.first) / item.stride);
+      op -= item.repeat * item.stride;
+      item = item.children.find((child) => child.first <= op && op < child.end);
+    }
+    return item;
+  }
+
+  // A figure is a size for the colour, and its text.
+  figure(vertex, metric) {
+    const value = vertex.outputs[0];
+    if (metric === "gradient" && this.noise.has(vertex.id)) return { size: 0, text: "∇ ≈0" };
+    if (this.metrics[metric].addsUp) return this.sum([vertex], metric);
+    const statistics = metric === "gradient" ? vertex.outputs.find((each) => each.starts.grad >= 0)?.grad : value.data;
+    if (statistics?.size == null) return { text: metric === "gradient" && vertex.cut === "frozen" ? "frozen" : "" };
+    return { size: statistics.size, text: (metric === "gradient" ? "∇ " : "") + formatNumber(statistics.figure) };
+  }
+
+  sum(vertices, metric) {
+    const bytes = (vertex) => vertex.outputs.reduce((sum, value) => sum + value.bytes, 0);
+    const amount = metric === "time" ? (vertex) => vertex.forward + vertex.backward : bytes;
+    const size = vertices.reduce((sum, vertex) => sum + amount(vertex), 0);
+    return size ? { size, text: (metric === "time" ? formatSeconds : formatBytes)(size) } : { text: "" };
+  }
+
+  warningsIn([first, end]) {
+    return this.ops.slice(first, end).reduce((flags, op) => flags | this.warnings[op.id], 0);
+  }
+
+  search(query) {
+    const wanted = query.trim().toLowerCase();
+    const flag = { nan: WARNINGS.broken, zero: WARNINGS.zero }[wanted];
+    const matches = (texts) => (vertex) => texts(vertex).some((text) => text?.toLowerCase().includes(wanted));
+    if (!wanted) return [];
+    if (flag > 0) return this.ops.filter((op) => this.warnings[op.id] & flag);
+    const shown = this.vertices.filter((vertex) => vertex.op >= 0 || this.leafCards.has(vertex.id));
+    const named = shown.filter(matches((v) => [v.label, v.variable, v.layer, v.layerKind, v.cut]));
+    if (named.length) return named;
+    return this.vertices.filter(matches((v) => [v.kind === "constant" ? "" : v.label, v.line?.[1]]));
+  }
+}
+
+export function describeVertex({ kind, label, variable, layer }) {
+  return kind === "op" ? variable || (layer ? `${layer} (${label})` : label) : label;
+}
