@@ -1,3 +1,4 @@
+import importlib
 import warnings
 
 import pytest
@@ -115,3 +116,24 @@ def test_mixed_precision_on_the_cpu_is_refused(kind):
         kind("cpu")
     with warnings.catch_warnings(action="error"):
         kind("cpu", enabled=False)
+
+
+def test_the_distributed_wrapper_can_be_named_but_not_made():
+    with pytest.raises(RuntimeError, match="trains in one process"):
+        inbook.nn.parallel.DistributedDataParallel(inbook.nn.ReLU(), device_ids=[0])
+
+
+@as_in_pytorch
+def test_choosing_an_attention_kernel_keeps_the_result(T):
+    attention = importlib.import_module(f"{T.__name__}.nn.attention")
+    kinds, x = attention.SDPBackend, T.arange(24.0).view(1, 2, 3, 4).sin()
+    results = []
+    for choice in (kinds.MATH, [kinds.FLASH_ATTENTION, kinds.EFFICIENT_ATTENTION]):
+        with attention.sdpa_kernel(choice):
+            results.append(T.nn.functional.scaled_dot_product_attention(x, x, x))
+    return results
+
+
+def test_an_attention_kernel_is_not_chosen_by_name():
+    with pytest.raises(TypeError, match="expected an SDPBackend"), inbook.nn.attention.sdpa_kernel("math"):
+        pass

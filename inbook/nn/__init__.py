@@ -3,7 +3,7 @@
 from typing import NoReturn
 
 from inbook.core.missing import no_such_name
-from inbook.nn import functional, init, utils
+from inbook.nn import attention, functional, init, parallel, utils
 from inbook.nn.modules.activation import (
     CELU,
     ELU,
@@ -269,8 +269,10 @@ __all__ = [
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
+    "attention",
     "functional",
     "init",
+    "parallel",
     "utils",
 ]
 

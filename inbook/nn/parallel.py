@@ -1,14 +1,16 @@
-"""The wrapper that programs written for several GPUs put round a model."""
+"""The wrappers that programs written for several GPUs put round a model."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from inbook.core.missing import refusing_others
 from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device
 
-__all__ = ["DataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel"]
+__getattr__ = refusing_others(__name__, __all__)
 
 
 class DataParallel(Module):
@@ -27,3 +29,10 @@ class DataParallel(Module):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         return self.module(*inputs, **kwargs)
+
+
+class DistributedDataParallel(Module):
+    """Can't be made. Scripts import this, and test for it with `isinstance`, even when they run alone."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        raise RuntimeError("DistributedDataParallel: inbook trains in one process; use the model as it is")

@@ -9,6 +9,7 @@ import pytest
 import inbook
 from inbook import nn
 from inbook.core.state import current
+from tests.core.twins import assert_agree
 from tests.nn.oracle import compare, nested_model, outcome, same_as_pytorch
 
 
@@ -362,3 +363,22 @@ def test_to_empty_gives_new_memory_to_the_same_parameters(lib, nn):
         return moved, model.gain is gain, gain.requires_grad
 
     return renewed(True), renewed(False)
+
+
+@pytest.mark.parametrize("cast", ["double()", "half()", "to(T.float64)", "type(T.float64)", "cpu()"])
+def test_casts_go_through_a_subclass_s_own_apply(cast):
+    def program(T):
+        class Table(T.nn.Linear):
+            def _apply(self, fn):
+                self.table = fn(self.table) + 1
+                return super()._apply(fn)
+
+        layer = Table(2, 2)
+        layer.table = T.ones(2)
+        outer = T.nn.Sequential(T.nn.Sequential(layer))
+        for model in (layer, outer):
+            assert eval(f"model.{cast}", {"model": model, "T": T}) is model
+        outer._apply(lambda tensor: tensor * 0)
+        return layer.table, layer.weight
+
+    assert_agree(program)

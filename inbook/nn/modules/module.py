@@ -513,17 +513,28 @@ class Module:
         return self._convert(lambda tensor: empty_like(tensor, device=device), recurse)
 
     def _convert(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # A buffer that several modules share is converted once, and so stays shared.
+        buffers = {id(buffer): (buffer, convert(buffer)) for buffer in self.buffers(recurse)}
+
+        def once(tensor: Tensor) -> Tensor:
+            return buffers[id(tensor)][1] if id(tensor) in buffers else convert(tensor)
+
+        # Most overrides take `fn` alone.
+        return self._apply(once) if recurse else self._apply(once, recurse=False)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Replace each parameter's values, gradient and buffer by `fn` of it. Subclasses extend this."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
         with no_grad():
-            for parameter in self.parameters(recurse):
+            for parameter in self.parameters(recurse=False):
                 values, grad = parameter.data, parameter.grad
-                if (converted := convert(values)) is not values:
+                if (converted := fn(values)) is not values:
                     parameter.data = converted
-                    parameter.grad = None if grad is None else convert(grad)
-        buffers = {id(buffer): (buffer, convert(buffer)) for buffer in self.buffers(recurse)}  # ties survive
-        for module in self.modules() if recurse else [self]:
-            for name, buffer in module._buffers.items():
-                if buffer is not None:
-                    module._buffers[name] = buffers[id(buffer)][1]
+                    parameter.grad = None if grad is None else fn(grad)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
         return self
 
     def cpu(self) -> Self:
