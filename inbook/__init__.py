@@ -320,6 +320,8 @@ if TYPE_CHECKING:
     from inbook.compiler import compile
     from inbook.ops.similarity import cosine_similarity, pairwise_distance
     from inbook.serialization import load, save
+    from inbook.widgets.errors.view import show_error
+    from inbook.widgets.flow.view import show_gradients
     from inbook.widgets.graph.view import show_graph
 
 __version__ = "0.1.0"
@@ -705,6 +707,8 @@ __all__ = [
     "set_rng_state",
     "sgn",
     "short",
+    "show_error",
+    "show_gradients",
     "show_graph",
     "sigmoid",
     "sigmoid_",
@@ -810,6 +814,8 @@ _HOMES = {
     "compile": "compiler",
     "load": "serialization",
     "save": "serialization",
+    "show_error": "widgets.errors.view",
+    "show_gradients": "widgets.flow.view",
     "show_graph": "widgets.graph.view",
 }
 

@@ -1,0 +1,1 @@
+"""The view of gradient flow, from the loss back to the input."""
