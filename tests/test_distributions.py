@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 import torch
+from scipy import stats
 
 import inbook
 from inbook import distributions
@@ -255,3 +256,58 @@ def test_a_constraint_takes_what_pytorchs_takes(name):
         return made.check(values), made.event_dim, isinstance(made, constraints.Constraint)
 
     compare(program)
+
+
+# These draw by rejection, in another order than PyTorch's, so their samples are checked against the law.
+REJECTING = {
+    "gamma": (lambda D, a, b: D.Gamma(a.exp(), b.exp()), [0.1, 1.0, 6.0]),
+    "beta": (lambda D, a, b: D.Beta(a.exp(), b.exp()), [0.1, 0.5, 0.99]),
+    "poisson": (lambda D, a, b: D.Poisson((a + b).exp()), [0.0, 1.0, 6.0]),
+}
+
+
+@pytest.mark.parametrize("name", REJECTING)
+def test_densities_of_rejection_samplers_match_pytorch(name):
+    def program(T, nn):
+        leaves = [T.randn(shape, dtype=T.float64, requires_grad=True) for shape in ((2, 3), (3,))]
+        make, values = REJECTING[name]
+        made = make(T.distributions, *leaves)
+        results = [made.mean, made.variance, made.log_prob(T.tensor(values).double()), offered(made.entropy)]
+        results += [] if name == "beta" else [made.mode]
+        results = [with_gradients(T, result, leaves) for result in results]
+        sample = made.expand((4, 2, 3)).sample((5,))
+        return results, sample.shape, str(sample.dtype), sample.requires_grad, made.sample((0,)).shape
+
+    compare(program)
+
+
+@pytest.mark.parametrize("first", [0.05, 0.4, 1.0, 3.0, 500.0])
+def test_gamma_and_beta_samples_follow_their_laws(first):
+    inbook.manual_seed(0)
+    parameters = inbook.tensor([first, 2.0], dtype=inbook.float64)
+    for made, law in (
+        (distributions.Gamma(*parameters), stats.gamma(first, scale=0.5)),
+        (distributions.Beta(*parameters), stats.beta(first, 2)),
+    ):
+        assert stats.kstest(made.sample((40_000,)).numpy(), law.cdf).pvalue > 0.001
+
+
+def test_poisson_samples_follow_their_law():
+    inbook.manual_seed(0)
+    rates = [0.0, 0.3, 4.0, 9.9, 10.0, 37.0, 1e6]
+    samples = distributions.Poisson(inbook.tensor(rates)).sample((40_000,))
+    for rate, column in zip(rates, samples.T, strict=True):
+        values, counts = column.unique(return_counts=True)
+        gaps = counts.cumsum(0).numpy() / len(column) - stats.poisson(rate).cdf(values.numpy())
+        assert abs(gaps).max() < 1.95 / len(column) ** 0.5  # Kolmogorov's bound at 0.001
+
+
+@pytest.mark.parametrize("value", [1e-30, 1e-3, 1e30, math.inf, math.nan, -1.0])
+def test_rejection_ends_whatever_the_parameter(value):
+    for made in (
+        distributions.Gamma(value, 1.0, validate_args=False),
+        distributions.Beta(value, value, validate_args=False),
+        distributions.Poisson(value, validate_args=False),
+    ):
+        sample = made.sample((50,))
+        assert not 0 < value < math.inf or made.support.check(sample).all()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import try_to_load_from_cache
+from PIL import Image
 from safetensors.torch import load_file
 
 import inbook
@@ -42,6 +43,31 @@ def test_a_resnet_with_zeroed_branches_still_sends_gradients_to_its_stem():
     model = models.resnet18(num_classes=3, zero_init_residual=True)
     inbook.nn.functional.cross_entropy(model(inbook.randn(2, 3, 40, 40)), inbook.tensor([0, 2])).backward()
     assert model.conv1.weight.grad.any() and not model.layer2[1].conv1.weight.grad.any()
+
+
+@pytest.mark.parametrize("depth", [18, 34, 50])
+def test_torchvisions_way_to_name_weights_means_the_default(depth, monkeypatch):
+    def refuse(source, file):
+        raise FileNotFoundError(source)
+
+    monkeypatch.setattr(models, "model_file", refuse)
+    for weights in ("DEFAULT", getattr(models, f"ResNet{depth}_Weights").DEFAULT):
+        with pytest.raises(FileNotFoundError, match=rf"^timm/resnet{depth}\.a1_in1k$"):
+            getattr(models, f"resnet{depth}")(weights=weights)
+
+
+def test_the_weights_prepare_images_and_tensors_alike():
+    prepare = models.ResNet18_Weights.DEFAULT.transforms()
+    pixels = np.random.default_rng(0).integers(0, 256, (235, 300, 3), "uint8")
+    wanted = (pixels[6:230, 38:262] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    tensor = inbook.tensor(pixels).permute(2, 0, 1)
+    for image in (Image.fromarray(pixels), tensor, tensor / 255):
+        np.testing.assert_allclose(prepare(image).permute(1, 2, 0).numpy(), wanted, atol=1e-5)
+
+
+def test_a_model_that_is_lacking_says_so():
+    with pytest.raises(AttributeError, match="commonly used part"):
+        models.vgg16()
 
 
 def test_weights_that_cannot_be_had_are_named(tmp_path):

@@ -1,13 +1,25 @@
 """Residual networks (He, Zhang, Ren and Sun, 2015), with torchvision's layer names."""
 
+import enum
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
 import inbook
 from inbook import Tensor, nn
 from inbook._hub import Source, model_file
+from inbook.core.missing import refusing_others
+from inbook.vision.transforms import InterpolationMode, v2
 
-__all__ = ["ResNet", "resnet18", "resnet34", "resnet50"]
+__all__ = [
+    "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+]
+__getattr__ = refusing_others(__name__, __all__)
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
@@ -89,6 +101,39 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))  # type: ignore[no-any-return]
 
 
+class _Weights(enum.StrEnum):
+    def transforms(self) -> v2.Compose:
+        """Return the preparation that these weights expect, for a PIL image or a tensor."""
+        return v2.Compose(
+            [
+                v2.Resize(235, InterpolationMode.BICUBIC),  # timm keeps the middle 95%
+                v2.CenterCrop(224),
+                v2.ToImage(),
+                v2.ToDtype(inbook.float32, scale=True),
+                v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+                v2.ToPureTensor(),
+            ]
+        )
+
+
+class ResNet18_Weights(_Weights):
+    """The published weights for `resnet18`."""
+
+    DEFAULT = "timm/resnet18.a1_in1k"
+
+
+class ResNet34_Weights(_Weights):
+    """The published weights for `resnet34`."""
+
+    DEFAULT = "timm/resnet34.a1_in1k"
+
+
+class ResNet50_Weights(_Weights):
+    """The published weights for `resnet50`."""
+
+    DEFAULT = "timm/resnet50.a1_in1k"
+
+
 class _Settings(TypedDict, total=False):
     num_classes: int
     zero_init_residual: bool
@@ -101,6 +146,8 @@ def _with_weights(model: ResNet, name: str, weights: Source | None, pretrained: 
         raise ValueError(
             f"torchvision's {weights} is not offered; use 'DEFAULT', a folder or a name on Hugging Face"
         )
+    if isinstance(weights, _Weights):
+        weights = weights.value
     if weights is not None:
         model.load_state_dict(inbook.load(model_file(weights, "model.safetensors")))
     return model

@@ -46,3 +46,11 @@ def test_it_decorates_a_function():
 def test_bad_arguments(error, message, call):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_torchscript_s_names_leave_code_eager():
+    layer = inbook.nn.ReLU()
+    assert inbook.jit.script(layer) is layer and inbook.jit.script(inbook.sin) is inbook.sin
+    assert not (isinstance(layer, inbook.jit.ScriptModule) or inbook.jit.is_scripting())
+    with pytest.raises(AttributeError, match="commonly used part"):
+        inbook.jit.trace(layer, inbook.ones(1))

@@ -169,3 +169,8 @@ def test_a_backward_pre_hook_must_return_a_gradient_for_each_output():
     layer.register_full_backward_pre_hook(lambda module, grads: grads * 2)
     with pytest.raises(RuntimeError, match="1 gradients, one for each output"):
         layer(inbook.ones(2)).backward()
+
+
+def test_handles_have_pytorchs_class_name():
+    handles = nn.ReLU().register_forward_hook(print), inbook.ones(1).requires_grad_().register_hook(print)
+    assert all(isinstance(handle, inbook.utils.hooks.RemovableHandle) for handle in handles)

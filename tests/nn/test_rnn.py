@@ -174,3 +174,14 @@ def test_mistakes_raise_what_pytorch_raises(mistake, message):
 @same_as_pytorch
 def test_the_layers_share_a_base(lib, nn):
     return [isinstance(kind(2, 3), nn.RNNBase) for kind in (nn.RNN, nn.LSTM, nn.GRU, nn.GRUCell)]
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU"])  # PyTorch's float32 LSTM refuses too
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_the_output_can_be_written_to(kind, settings):
+    def program(lib, nn):
+        layer, input = getattr(nn, kind)(3, 4, **settings), lib.randn(5, 2, 3, requires_grad=True)
+        output, last = layer(input)
+        return gradients(lib, [output.relu_(), last], [input, *layer.parameters()])
+
+    compare(program)
