@@ -238,6 +238,9 @@ class RNNBase(_Recurrent):
             sequence = (
                 cat([output, reverse(run_next(reverse(sequence)))], -1) if self.bidirectional else output
             )
+        if self.mode == "GRU" and sequence.requires_grad and not self.bidirectional:
+            # Backward reads the kernel's output, so the caller gets a copy that it may write to.
+            sequence = sequence.clone()
         return sequence, [stack(parts) for parts in zip(*last_states, strict=True)]
 
 
