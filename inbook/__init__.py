@@ -47,6 +47,7 @@ from inbook.core.dtypes import (
 )
 from inbook.core.layout import Size
 from inbook.core.missing import no_such_name
+from inbook.graph.elements import display_bundle as _display_bundle
 from inbook.ops.activations import log_softmax, relu, sigmoid, softmax, tanh
 from inbook.ops.aliases import exported
 from inbook.ops.arithmetic import (
@@ -324,6 +325,8 @@ if TYPE_CHECKING:
     from inbook.widgets.errors.view import show_error
     from inbook.widgets.flow.view import show_gradients
     from inbook.widgets.graph.view import show_graph
+    from inbook.widgets.summary.view import summary
+    from inbook.widgets.tensor.view import show
 
 __version__ = "0.1.0"
 
@@ -374,6 +377,9 @@ sin_ = Tensor.sin_
 sqrt_ = Tensor.sqrt_
 tanh_ = Tensor.tanh_
 zero_ = Tensor.zero_
+
+# Bound here, because the figures come from a layer above the tensor's.
+Tensor._repr_mimebundle_ = _display_bundle
 
 __all__ = [
     "BFloat16Tensor",
@@ -710,6 +716,7 @@ __all__ = [
     "sgn",
     "short",
     "show_error",
+    "show",
     "show_gradients",
     "show_graph",
     "sigmoid",
@@ -734,6 +741,7 @@ __all__ = [
     "sub",
     "subtract",
     "sum",
+    "summary",
     "svd",
     "swapaxes",
     "swapdims",
@@ -817,9 +825,11 @@ _HOMES = {
     "compile": "compiler",
     "load": "serialization",
     "save": "serialization",
+    "show": "widgets.tensor.view",
     "show_error": "widgets.errors.view",
     "show_gradients": "widgets.flow.view",
     "show_graph": "widgets.graph.view",
+    "summary": "widgets.summary.view",
 }
 
 

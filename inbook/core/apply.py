@@ -129,7 +129,7 @@ def _new_plan(op: Op, inputs: Sequence[Any], key: list[Any]) -> Plan:
         plan = build_plan(op, layouts, attributes)
     except (RuntimeError, ValueError, IndexError, TypeError, OverflowError) as error:
         error.args = (f"{op.name}: {error}",)
-        raise _with_operands(error, op, inputs).with_traceback(None) from None
+        raise _with_operands(error, op, inputs) from None
     if len(op.plans) >= MOST_PLANS_PER_OP:
         op.plans.clear()
     op.plans[tuple(key)] = plan

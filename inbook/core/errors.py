@@ -1,15 +1,23 @@
 """Errors that say where they happened, and where each operand came from."""
 
+import functools
+import inspect
 import warnings
+import weakref
 from typing import TypeVar
 
-from inbook.core.source import LayerNames, calling_frame, describe_source
+from inbook.core.clash import Clash, clash_of
+from inbook.core.explanation import Explanation, Layer, Operand, Place, explanation_of
+from inbook.core.source import LayerNames, Source, calling_frame, calling_source, place_and_text
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase
+from inbook.core.tracebacks import shorten_when_shown
 
 E = TypeVar("E", bound=BaseException)
 
 MOST_OPERANDS_SHOWN = 8
+
+_BUILT_AT: dict[int, tuple[weakref.ref[object], Source]] = {}  # by the module's id
 
 
 class BadIndexError(IndexError, RuntimeError):
@@ -21,26 +29,73 @@ def type_name(value: object) -> str:
     return kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
 
 
-def explained(error: E, /, **operands: object) -> E:
-    """Add the running layer, and the line that made each tensor, to an error's message."""
-    lines = [str(error)]
-    vars(error)["is_explained"] = True
-    if layers := LayerNames()(current.state.scope):
-        path, kind = layers[-1]
-        lines.append(f"  in layer {path} ({kind})" if path else f"  in {kind}")
-    tensors = [(name, value) for name, value in operands.items() if isinstance(value, TensorBase)]
-    for name, tensor in tensors[:MOST_OPERANDS_SHOWN]:
+def note_where_built(module: object) -> None:
+    # Kept beside the module, since code can't be pickled. The callback is C, so it can't swallow Ctrl-C.
+    forget = functools.partial(_BUILT_AT.pop, id(module))
+    _BUILT_AT[id(module)] = weakref.ref(module, forget), calling_source()
+
+
+def _variables() -> dict[int, str]:
+    """The names that the calling code has for tensors, by the tensors' ids."""
+    frame = calling_frame()
+    code, local = frame.f_code, frame.f_locals
+    mentioned = *code.co_names, *code.co_freevars, *code.co_cellvars, *code.co_varnames
+    values = ((name, local.get(name, frame.f_globals.get(name))) for name in mentioned)
+    names = {id(value): name for name, value in values if isinstance(value, TensorBase)}
+    if code.co_flags & inspect.CO_OPTIMIZED and isinstance(local, dict):
+        local.clear()  # before Python 3.13 this is a snapshot, which would keep the locals alive
+    return names
+
+
+def _described(operands: dict[str, object], clash: Clash | None) -> tuple[Operand, ...]:
+    tensors = {name: value for name, value in operands.items() if isinstance(value, TensorBase)}
+    if clash and len(tensors) > MOST_OPERANDS_SHOWN:
+        tensors = {row.name: tensors[row.name] for row in clash.lineup.rows if row.name in tensors}
+    variables = _variables() if clash else {}
+    described = []
+    for name, tensor in list(tensors.items())[:MOST_OPERANDS_SHOWN]:
         layout, (maker, source) = tensor._array.layout, tensor._origin
-        lines.append(
-            f"  {name}: {layout.shape} {layout.dtype.name}, made by {maker} at {describe_source(source)}"
-        )
-    error.args = ("\n".join(lines),)
+        variable, place = variables.get(id(tensor), name), Place(*place_and_text(source))
+        described.append(Operand(name, variable, layout.shape, layout.dtype.name, maker, place))
+    return tuple(described)
+
+
+def _is_built_in(module: object) -> bool:
+    """Whether its `forward` is inbook's, so that its constructor's arguments say what it expects."""
+    return str(getattr(getattr(module, "forward", None), "__module__", "")).startswith("inbook.")
+
+
+def explained(error: E, clash: Clash | None = None, /, **operands: object) -> E:
+    """Add the running layer, the line that made each tensor, and any clash of shapes to the message."""
+    scope, layer, clash = current.state.scope, None, clash or clash_of(error)
+    module = scope[0]() if scope else None
+    if clash:
+        # A setting is worth changing only if it is this layer's, and is what fixed the size.
+        mends = [
+            m for m in clash.mends if not m.setting or getattr(module, m.setting.name, 0) == m.setting.old
+        ]
+        clash = clash._replace(mends=tuple(mends))
+    if scope:
+        is_at_fault = clash and any(row.name == "expected" for row in clash.lineup.rows)
+        built = _BUILT_AT.get(id(module)) if is_at_fault and _is_built_in(module) else None
+        layer = Layer(*LayerNames()(scope)[-1], Place(*place_and_text(built[1])) if built else None)
+    explanation = Explanation(str(error), layer, _described(operands, clash), clash)
+    vars(error)["_explanation"] = explanation
+    error.args = (explanation.text(),)
+    shorten_when_shown(error, explanation)
     return error
+
+
+def explain_again(error: BaseException, function: str, clash: Clash, /, **operands: object) -> None:
+    """Put an inner op's failure in the terms of the function that the user called, if its shapes clash."""
+    if clash.lineup.clashing and (inner := explanation_of(error)):
+        error.args = (f"{function}: {inner.headline.partition(': ')[2]}",)
+        explained(error, clash, **operands)
 
 
 def name_the_layer(error: BaseException) -> None:
     """Explain an error that Python itself raised inside a layer."""
-    if not getattr(error, "is_explained", False) and len(error.args) == 1:
+    if explanation_of(error) is None and len(error.args) == 1:
         explained(error)
 
 

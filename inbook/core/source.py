@@ -34,6 +34,10 @@ def cut_origin(origin: Origin, reason: str, source: Source) -> Cut:
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+def is_inbooks(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
+
+
 def calling_frame() -> FrameType:
     """The innermost frame outside inbook. It is called from at least two frames inside."""
     frame: FrameType = sys._getframe(3)

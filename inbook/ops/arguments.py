@@ -2,13 +2,16 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inbook.core import dtypes
+from inbook.core.clash import with_clash
 from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, type_name
 from inbook.core.layout import Layout, Shape
+from inbook.core.mends import stretch_clash
+from inbook.core.tensor_base import TensorBase
 
 
 def integer(name: str, value: Any) -> int:
@@ -70,15 +73,23 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 result[d] = shape[d]
             elif shape[d] not in (1, result[d]):
                 raise RuntimeError(
-                    f"shapes {' and '.join(map(str, shapes))} don't broadcast: at dimension {d}, "
+                    f"shapes {' and '.join(map(str, filter(None, shapes)))} don't broadcast: at dimension {d}, "
                     f"sizes {result[d]} and {shape[d]} must match, or one of them be 1"
                 )
     return tuple(result)
 
 
-def check_expands(shape: Shape, target: Shape) -> None:
-    if broadcast_shapes(shape, target) != target:
-        raise RuntimeError(f"shape {shape} can't be stretched to shape {target}")
+def check_expands(shape: Shape, target: Shape, name: str = "input") -> None:
+    try:
+        if broadcast_shapes(shape, target) != target:
+            raise RuntimeError(f"shape {shape} can't be stretched to shape {target}")
+    except RuntimeError as error:
+        with_clash(error, stretch_clash({name: shape, "wanted": target}, "wanted"))
+        raise
+
+
+def shapes_of(operands: Mapping[str, object]) -> dict[str, Shape]:
+    return {name: each._array.layout.shape for name, each in operands.items() if isinstance(each, TensorBase)}
 
 
 def promote(layouts: Sequence[Layout]) -> dtype:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
 from inbook.core.apply import apply, apply_all
+from inbook.core.clash import clash_of, with_clash
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, Walk, contiguous, in_order
+from inbook.core.mends import attention_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import softmax
 from inbook.ops.arguments import (
@@ -29,17 +31,21 @@ if TYPE_CHECKING:
 def _batch_shape(query: Layout, key: Layout, value: Layout, mask: Layout | None) -> Shape:
     if min(query.ndim, key.ndim, value.ndim) < 2:
         raise RuntimeError("expected a query, key and value of shape (..., length, features)")
-    if query.shape[-1] != key.shape[-1]:
-        raise RuntimeError(
-            f"expected keys with the queries' {query.shape[-1]} features, got shape {key.shape}"
-        )
-    if key.shape[-2] != value.shape[-2]:
-        raise RuntimeError(f"expected a value for each of {key.shape[-2]} keys, got shape {value.shape}")
+    try:
+        if query.shape[-1] != key.shape[-1]:
+            raise RuntimeError(
+                f"expected keys with the queries' {query.shape[-1]} features, got shape {key.shape}"
+            )
+        if key.shape[-2] != value.shape[-2]:
+            raise RuntimeError(f"expected a value for each of {key.shape[-2]} keys, got shape {value.shape}")
+        batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+    except RuntimeError as error:
+        with_clash(error, attention_clash(query.shape, key.shape, value.shape))
+        raise
     check_same_dtype(query=query, key=key, value=value)
     check_floating("input", query)
-    batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     if mask:
-        check_expands(mask.shape, (*batch, query.shape[-2], key.shape[-2]))
+        check_expands(mask.shape, (*batch, query.shape[-2], key.shape[-2]), "mask")
     return batch
 
 
@@ -186,6 +192,7 @@ def scaled_dot_product_attention(
                 None if mask is None else mask._array.layout,
             )
         except RuntimeError as error:
-            raise explained(RuntimeError(f"attention: {error}"), query=query, key=key, value=value) from None
+            operands = {"query": query, "key": key, "value": value, "mask": attn_mask}
+            raise explained(RuntimeError(f"attention: {error}"), clash_of(error), **operands) from None
         return dropout(attention_weights(query, key, mask, scale, bool(is_causal)), dropout_p) @ value
     return apply(ATTENTION, (scale, query, key, value, mask), (bool(is_causal),))

@@ -9,11 +9,13 @@ import numpy as np
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, not_a_tensor, require_tensor
+from inbook.core.errors import explain_again, explained, not_a_tensor, require_tensor
+from inbook.core.mends import broadcast_clash
 from inbook.core.tensor_base import TensorBase
+from inbook.ops.arguments import shapes_of
 from inbook.ops.copying import cast, check_fits, named
 from inbook.ops.elementwise import Operand, Types, binary, elementwise
-from inbook.ops.in_place import apply_in_place
+from inbook.ops.in_place import apply_in_place, explain_write
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -133,14 +135,23 @@ def fill_value(function: str, input: Tensor, value: Operand) -> Operand:
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """Return a copy with `value` wherever the mask is true."""
-    return named(
-        where(mask, fill_value("masked_fill", input, value), input), "MaskedFillBackward0"
-    ).contiguous()
+    value = fill_value("masked_fill", input, value)
+    try:
+        return named(where(mask, value, input), "MaskedFillBackward0").contiguous()
+    except RuntimeError as error:
+        operands = {"input": input, "mask": mask}
+        explain_again(error, "masked_fill", broadcast_clash(shapes_of(operands)), **operands)
+        raise
 
 
 def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`masked_fill`, in place."""
-    return apply_in_place(WHERE, self, (mask, fill_value("masked_fill", self, value), self))
+    value = fill_value("masked_fill", self, value)
+    try:
+        return apply_in_place(WHERE, self, (mask, value, self))
+    except RuntimeError as error:
+        explain_write(error, "masked_fill_", self, mask=mask)
+        raise
 
 
 def _share_of_winner(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:

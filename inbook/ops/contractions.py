@@ -9,7 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from inbook.core.clash import clash_of, with_clash
 from inbook.core.errors import explained, require_tensor, type_name
+from inbook.core.mends import contraction_clash
 from inbook.ops.arguments import check_expands, integer, integers, wrap_dims
 from inbook.ops.copying import named
 from inbook.ops.diagonals import diagonal
@@ -189,7 +191,13 @@ def _evaluated(equation: str, tensors: Sequence[Tensor]) -> Tensor:
         raise RuntimeError(f"{equation!r} describes {inputs.count(',') + 1} tensors, got {len(tensors)}")
     terms = list(map(_input_term, inputs.split(","), tensors))
     wanted = _output_labels(inputs, output if arrow else None, terms)
-    result, *rest = _without_stretched(terms)
+    try:
+        result, *rest = _without_stretched(terms)
+    except RuntimeError as error:
+        if all(term.tensor is tensor for term, tensor in zip(terms, tensors, strict=True)):  # no diagonals
+            shapes = {f"operands[{place}]": tuple(tensor.shape) for place, tensor in enumerate(tensors)}
+            with_clash(error, contraction_clash(shapes, [term.labels for term in terms]))
+        raise
     while rest:
         following = rest.pop(0)
         result = _contracted(result, following, set(wanted).union(*(term.labels for term in rest)))
@@ -212,4 +220,5 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     try:
         return _evaluated(equation, tensors)
     except RuntimeError as error:
-        raise explained(RuntimeError(f"einsum: {str(error).splitlines()[0]}"), **by_name) from None
+        message = f"einsum: {str(error).splitlines()[0]}"
+        raise explained(RuntimeError(message), clash_of(error), **by_name) from None

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook.core.apply import apply
 from inbook.core.dtypes import working_dtype
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import explain_again, explained, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous
+from inbook.core.mends import convolution_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, per_axis
 from inbook.ops.copying import named, zeros_call
@@ -40,9 +41,7 @@ def _output_shape(input: Shape, weight: Shape, geometry: Geometry) -> Shape:
     if 0 in weight or weight[0] % groups:
         raise RuntimeError(f"expected a weight with filters for each of {groups} groups, got shape {weight}")
     if input[1] != weight[1] * groups:
-        raise RuntimeError(
-            f"expected an input with {weight[1] * groups} channels, got {input[1]}, in shape {input}"
-        )
+        raise RuntimeError(f"expected an input with {weight[1] * groups} channels, got {input[1]}")
     padded = tuple(size + 2 * pad + more for size, pad, more in zip(input[2:], padding, extra, strict=True))
     extent = tuple((size - 1) * gap + 1 for size, gap in zip(weight[2:], dilation, strict=True))
     if 0 in input[2:] or any(map(int.__lt__, padded, extent)):
@@ -165,6 +164,30 @@ def check_weight(function: str, weight: Tensor, ndim: int) -> None:
         raise explained(RuntimeError(f"{function}: expected a {ndim}-D weight"), weight=weight)
 
 
+def _least_sizes(op: Op, kernel: Shape, geometry: Geometry) -> Shape:
+    """The smallest input that gives an output."""
+    stride, padding, dilation, _, extra = geometry
+    spare = [2 * padding[d] + extra[d] - (kernel[d] - 1) * dilation[d] for d in (0, 1)]
+    if op is CONVOLUTION:
+        return tuple(1 - each for each in spare)
+    return tuple(1 + math.ceil(each / step) for each, step in zip(spare, stride, strict=True))
+
+
+def _run(function: str, axes: int, op: Op, inputs: tuple[Any, ...], geometry: Geometry) -> Tensor:
+    """The op sees a batch of images whatever the user gave, so a clash is described here."""
+    try:
+        return apply_to_images(function, axes, op, inputs, geometry)[0]
+    except RuntimeError as error:
+        (input, weight, *_), groups = inputs, geometry.groups
+        if min(groups, *geometry.stride) > 0:
+            channels = weight.shape[1] * groups if op is CONVOLUTION else weight.shape[0]
+            least = _least_sizes(op, weight.shape[2:], geometry)[-axes:]
+            explain_again(
+                error, function, convolution_clash(tuple(input.shape), channels, least, groups), input=input
+            )
+        raise
+
+
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -177,7 +200,7 @@ def conv2d(
     """Slide filters (out_channels, channels / groups, h, w) over images (batch, channels, height, width)."""
     check_weight("conv2d", weight, 4)
     geometry = _geometry(2, weight, stride, padding, dilation, groups)
-    return apply_to_images("conv2d", 2, CONVOLUTION, (input, weight, bias), geometry)[0]
+    return _run("conv2d", 2, CONVOLUTION, (input, weight, bias), geometry)
 
 
 def conv1d(
@@ -193,15 +216,13 @@ def conv1d(
     check_weight("conv1d", weight, 3)
     flat = weight.unsqueeze(2)
     geometry = _geometry(1, flat, stride, padding, dilation, groups)
-    return named(
-        apply_to_images("conv1d", 1, CONVOLUTION, (input, flat, bias), geometry)[0], CONVOLUTION.printed
-    )
+    return named(_run("conv1d", 1, CONVOLUTION, (input, flat, bias), geometry), CONVOLUTION.printed)
 
 
 def _transposed_shape(input: Shape, weight: Shape, geometry: Geometry) -> Shape:
     stride, padding, dilation, groups, extra = geometry
     if input[1] != weight[0]:
-        raise RuntimeError(f"expected an input with {weight[0]} channels, got {input[1]}, in shape {input}")
+        raise RuntimeError(f"expected an input with {weight[0]} channels, got {input[1]}")
     if any(not 0 <= -less < max(steps) for less, *steps in zip(extra, stride, dilation, strict=True)):
         raise RuntimeError("output_padding must be smaller than the stride or the dilation")
     sizes = [
@@ -241,7 +262,7 @@ def _transposed(axes: int, input: Tensor, weight: Tensor, bias: Tensor | None, *
     function, (stride, padding, output_padding, groups, dilation) = f"conv_transpose{axes}d", settings
     geometry = _geometry(axes, weight, stride, per_axis("padding", padding, axes), dilation, groups)
     less = (0,) * (2 - axes) + tuple(-more for more in per_axis("output_padding", output_padding, axes))
-    out = apply_to_images(function, axes, TRANSPOSED, (input, weight), geometry._replace(extra=less))[0]
+    out = _run(function, axes, TRANSPOSED, (input, weight), geometry._replace(extra=less))
     if bias is not None:
         require_tensor(function, bias=bias)
         channels = out.shape[-axes - 1]

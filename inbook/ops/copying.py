@@ -37,7 +37,7 @@ def zeros_call(out: Layout, input_count: int) -> Call:
 
 
 def _infer_assign(old: Layout, new: Layout) -> Call:
-    check_expands(new.shape, old.shape)
+    check_expands(new.shape, old.shape, "src")
     return Call("assign", [old], layouts=copy_walks(new, old))
 
 

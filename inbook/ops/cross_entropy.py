@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
+from inbook.core.clash import clash_of, with_clash
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, contiguous
+from inbook.core.mends import classes_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import log_softmax
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, real_number
@@ -28,9 +30,10 @@ def _check_classes(input: Layout, target: Layout, weight: Layout | None) -> None
     )
     if target.shape != wanted:
         kind = ValueError if target.shape[:1] != wanted[:1] else RuntimeError
-        raise kind(
+        message = (
             f"expected a target of shape {wanted} for an input of shape {input.shape}, got {target.shape}"
         )
+        raise with_clash(kind(message), classes_clash(input.shape, target.shape))
     if target.dtype not in (dtypes.int64, dtypes.uint8):
         raise RuntimeError(
             f"expected class indices of dtype int64, got {target.dtype.name}; convert them with .long()"
@@ -51,7 +54,9 @@ def _checked_rows(
             input._array.layout, target._array.layout, None if weight is None else weight._array.layout
         )
     except (RuntimeError, ValueError) as error:
-        raise explained(type(error)(f"{function}: {error}"), input=input, target=target) from None
+        raise explained(
+            type(error)(f"{function}: {error}"), clash_of(error), input=input, target=target
+        ) from None
     if input.ndim == 2:
         return input, target
     rows = input.movedim(min(1, input.ndim - 1), -1)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
+from inbook.core.clash import with_clash
 from inbook.core.layout import Layout, Shape, contiguous, in_order, walk
+from inbook.core.mends import broadcast_clash
 from inbook.core.op import Call, Kind, Op, Rule
 from inbook.ops.arguments import broadcast_shapes, promote
 from inbook.ops.in_place import apply_in_place
@@ -79,8 +81,13 @@ def _result_layout(dtype: dtypes.dtype, shape: Shape, inputs: tuple[Layout, ...]
     return next(hidden, contiguous(dtype, shape))
 
 
-def _infer(kernel: str, types: Types, *inputs: Layout) -> Call:
-    shape = broadcast_shapes(*(layout.shape for layout in inputs))
+def _infer(kernel: str, names: list[str], types: Types, *inputs: Layout) -> Call:
+    try:
+        shape = broadcast_shapes(*(layout.shape for layout in inputs))
+    except RuntimeError as error:
+        shapes = {name: each.shape for name, each in zip(names, inputs, strict=True) if not each.is_number}
+        with_clash(error, broadcast_clash(shapes))
+        raise
     common = _common_dtype(types, inputs)
     out = _result_layout(dtypes.bool if types is Types.PREDICATE else common, shape, inputs)
     is_half = common.is_floating_point and common.itemsize == 2
@@ -103,7 +110,7 @@ def elementwise(
     name: str, inputs: str, types: Types, *gradients: Rule | None, printed: str | None = None
 ) -> Op:
     """The record of an op whose kernel is a line of kernels/shared/elementwise_ops.h."""
-    infer = functools.partial(_infer, name, types)
+    infer = functools.partial(_infer, name, inputs.replace("#", "").split(), types)
     return Op(name, Kind.ELEMENTWISE, inputs, infer=infer, gradients=gradients, printed=printed)
 
 

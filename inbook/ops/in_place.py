@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 from inbook.core import dtypes
 from inbook.core.apply import apply, history_entries, misfit
 from inbook.core.array import Array
-from inbook.core.errors import explained, require_tensor
+from inbook.core.errors import explain_again, explained, require_tensor
 from inbook.core.layout import Layout, contiguous, strided
+from inbook.core.mends import stretch_clash
 from inbook.core.node import Edge, Leaf, OpNode, Recipe
 from inbook.core.op import Kind, Op, View
 from inbook.core.plan import Plan
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, edge_of
+from inbook.ops.arguments import shapes_of
 from inbook.ops.copying import ASSIGN, check_fits, clone, convert, filled
 from inbook.ops.creation import arange
 
@@ -40,13 +42,25 @@ def apply_in_place(op: Op, target: Tensor, inputs: Sequence[Any], attributes: tu
         message = f"{op.name}: several elements of the written-to tensor {_SAME_PLACE}; clone() it first"
         raise explained(RuntimeError(message), input=target)
     first, *others = inputs
-    inputs = [first if first is target else _apart_from(op, target, first)]
-    inputs += [_apart_from(op, target, operand) for operand in others]
-    result = apply(op, inputs, attributes, into=target._array)
+    apart = [first if first is target else _apart_from(op, target, first)]
+    apart += [_apart_from(op, target, operand) for operand in others]
+    try:
+        result = apply(op, apart, attributes, into=target._array)
+    except RuntimeError as error:
+        if op.kind is Kind.ELEMENTWISE or op is ASSIGN:
+            read = {op.input_name(at): operand for at, operand in enumerate(inputs) if operand is not target}
+            explain_write(error, op.name, target, **read)
+        raise
     target._origin = result._origin
     if result._edge is not None:
         _take_history(target, result._edge)
     return target
+
+
+def explain_write(error: RuntimeError, function: str, target: Tensor, /, **read: object) -> None:
+    """A tensor that is written to can't stretch, which rules out some mends."""
+    operands = {"self": target, **read}
+    explain_again(error, function, stretch_clash(shapes_of(operands), "self"), **operands)
 
 
 def refuse_leaf(function: str, target: Tensor) -> None:

@@ -91,7 +91,7 @@ def _put_call(
     if accumulate and input.dtype.is_floating_point and input.dtype.itemsize == 2:
         out, values = result.like(dtypes.float32), values.like(dtypes.float32)
     loop = loop_over(out)
-    check_expands(values.shape, loop.shape)
+    check_expands(values.shape, loop.shape, "values")
     indexed, flat = (out.dtype, loop.indexed_strides), (values.dtype, values.broadcast_strides(loop.shape))
     layouts = [*merged_walks(loop.shape, indexed, flat, *loop.indices, indexed), *copy_walks(input, out)]
     return Call("put", [out], [None, values], layouts, _attributes(out, loop, wraps, accumulate), [result])

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
+from inbook.core.clash import with_clash
 from inbook.core.errors import explained, not_a_tensor
 from inbook.core.layout import Layout, Walk, channels_last, contiguous, strided, walk
+from inbook.core.mends import joining_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase
-from inbook.ops.arguments import integer, wrap_dim
+from inbook.ops.arguments import integer, shapes_of, wrap_dim
 from inbook.ops.copying import named
 from inbook.ops.views import reshape, shape_of, split, unsqueeze
 
@@ -39,15 +41,17 @@ def _infer_cat(*arguments: Any) -> Call:
     first = next((part for part in parts if not _is_placeholder(part)), parts[0])
     if first.ndim == 0:
         raise RuntimeError("0-d tensors have no dimension to join along; use stack")
-    dim = wrap_dim(dim, first.ndim)
+    given_dim, dim = dim, wrap_dim(dim, first.ndim)
     before, after = first.shape[:dim], first.shape[dim + 1 :]
     for place, part in enumerate(parts):
         fits = part.ndim == first.ndim and (part.shape[:dim], part.shape[dim + 1 :]) == (before, after)
         if not fits and not _is_placeholder(part):
-            raise RuntimeError(
+            message = (
                 f"sizes must match except in dimension {dim}: expected a shape like {first.shape}, "
                 f"got {part.shape} for tensor {place}"
             )
+            shapes = {f"tensors[{at}]": x.shape for at, x in enumerate(parts) if not _is_placeholder(x)}
+            raise with_clash(RuntimeError(message), joining_clash(shapes, f"tensors[{place}]", given_dim))
     sizes, distinct = _sizes_along(parts, dim), set(parts)
     dtype = functools.reduce(dtypes.promote_types, {part.dtype for part in distinct})
     out = contiguous(dtype, (*before, sum(sizes), *after))
@@ -91,8 +95,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         if not isinstance(tensor, TensorBase):
             raise not_a_tensor("stack", f"tensors[{place}]", tensor)
         if tensor._array.layout.shape != tensors[0]._array.layout.shape:
-            error = RuntimeError("stack: expected each tensor to be of equal size")
-            raise explained(error, **{"tensors[0]": tensors[0], f"tensors[{place}]": tensor})
+            operands = {f"tensors[{at}]": each for at, each in enumerate(tensors)}
+            clash = joining_clash(shapes_of(operands), f"tensors[{place}]", None)
+            raise explained(
+                RuntimeError("stack: expected each tensor to be of equal size"), clash, **operands
+            )
     shape = tensors[0]._array.layout.shape
     dim = wrap_dim(integer("dim", dim), len(shape) + 1)
     if dim == len(shape):

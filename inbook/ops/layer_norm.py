@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
 from inbook.core.apply import apply, apply_all
+from inbook.core.clash import with_clash
 from inbook.core.errors import require_tensor
 from inbook.core.layout import Layout, Shape, contiguous
+from inbook.core.lineups import ANY_DIMS, Dim
+from inbook.core.mends import layer_clash
 from inbook.core.op import Call, Kind, Op
+from inbook.core.rearrangements import second_to_last, transposed
 from inbook.ops.arguments import check_floating, integers, real_number
 
 if TYPE_CHECKING:
@@ -25,7 +29,12 @@ def _infer(
     input: Layout, weight: Layout | None, bias: Layout | None, eps: Layout, shape: Shape, centres: bool
 ) -> Call:
     if not shape or input.shape[-len(shape) :] != shape:
-        raise RuntimeError(f"expected an input whose shape ends in {shape}, got shape {input.shape}")
+        message = f"expected an input whose shape ends in {shape}, got shape {input.shape}"
+        form = [ANY_DIMS, *(Dim("normalized", size) for size in shape)]
+        clash = layer_clash(
+            "input", input.shape, [form], second_to_last, transposed, setting="normalized_shape"
+        )
+        raise with_clash(RuntimeError(message), clash)
     check_floating("input", input)
     working = dtypes.working_dtype(input.dtype)
     for name, layout in (("weight", weight), ("bias", bias)):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from inbook.core.apply import apply
 from inbook.core.errors import explained, require_tensor, warn
+from inbook.core.mends import alike_clash
 from inbook.ops.arguments import check_expands, real_number
 from inbook.ops.comparison import where
 from inbook.ops.elementwise import Operand, Types, elementwise
@@ -26,9 +27,10 @@ def _check_binary(function: str, input: Tensor, target: Tensor, **weights: Tenso
     if input.shape != target.shape:
         message = (
             f"{function}: the target's size {tuple(target.shape)} must be the same as the input's "
-            f"{tuple(input.shape)}; squeeze() or unsqueeze() one of them"
+            f"{tuple(input.shape)}"
         )
-        raise explained(ValueError(message), input=input, target=target)
+        clash = alike_clash({"input": tuple(input.shape), "target": tuple(target.shape)})
+        raise explained(ValueError(message), clash, input=input, target=target)
     require_floating(function, input)
     if not target.dtype.is_floating_point:
         message = f"{function}: expected a floating-point target; convert it with .float()"

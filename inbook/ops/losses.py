@@ -8,6 +8,7 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.layout import Layout, contiguous
+from inbook.core.mends import alike_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import broadcast_shapes, check_floating, real_number
 from inbook.ops.copying import cast, named
@@ -66,7 +67,8 @@ def _difference(function: str, input: Tensor, target: Tensor) -> Tensor:
         try:
             shape = broadcast_shapes(input._array.layout.shape, target._array.layout.shape)
         except RuntimeError as error:
-            raise explained(RuntimeError(f"{function}: {error}"), input=input, target=target) from None
+            clash = alike_clash({"input": tuple(input.shape), "target": tuple(target.shape)})
+            raise explained(RuntimeError(f"{function}: {error}"), clash, input=input, target=target) from None
         warn(
             f"{function}: the target's shape {tuple(target.shape)} differs from the input's "
             f"{tuple(input.shape)}, so they broadcast to {shape}, "

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, require_tensor
+from inbook.core.clash import with_clash
+from inbook.core.errors import explain_again, explained, require_tensor
 from inbook.core.layout import Layout, Shape, Walk, contiguous, strided
+from inbook.core.mends import linear_clash, product_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_same_dtype
@@ -66,10 +68,17 @@ def _infer_matmul(input: Layout, other: Layout, _: None) -> Call:
         raise RuntimeError("both operands need at least one dimension; use * to scale")
     inner = other.shape[-2 if other.ndim > 1 else 0]
     if input.shape[-1] != inner:
-        raise RuntimeError(
+        message = (
             f"shapes {input.shape} and {other.shape} cannot be multiplied: "
             f"the first has {input.shape[-1]} columns, and the second {inner} rows"
         )
+        raise with_clash(RuntimeError(message), product_clash(input.shape, other.shape))
+    try:
+        broadcast_shapes(input.shape[:-2], other.shape[:-2])
+    except RuntimeError as error:
+        raise with_clash(
+            RuntimeError(f"the batch {error}"), product_clash(input.shape, other.shape)
+        ) from None
     check_same_dtype(input=input, other=other)
     return _product_call(input, other, None, right_is_transposed=False)
 
@@ -144,10 +153,15 @@ def _of_ranks(function: str, input: Tensor, other: Tensor, *ranks: int) -> Tenso
     require_tensor(function, input=input, other=other)
     if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
         wanted = f"a {ranks[0]}-D and a {ranks[1]}-D tensor{', of one batch size' * (3 in ranks)}"
-        raise explained(
-            RuntimeError(f"{function}: expected {wanted}; matmul takes any"), input=input, other=other
-        )
-    return matmul(input, other)
+        message = f"{function}: expected {wanted}; matmul takes any"
+        clash = product_clash(tuple(input.shape), tuple(other.shape), ranks)
+        raise explained(RuntimeError(message), clash, input=input, other=other)
+    try:
+        return matmul(input, other)
+    except RuntimeError as error:
+        if clash := product_clash(tuple(input.shape), tuple(other.shape), ranks):
+            explain_again(error, function, clash, input=input, other=other)
+        raise
 
 
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -174,10 +188,9 @@ def _infer_linear(input: Layout, weight: Layout, bias: Layout | None) -> Call:
     if weight.ndim != 2:
         raise RuntimeError(f"expected a weight of shape (out_features, in_features), got {weight.shape}")
     if input.shape[-1:] != weight.shape[1:]:
-        raise RuntimeError(
-            f"expected an input with {weight.shape[1]} features in its last dimension, "
-            f"got shape {input.shape}"
-        )
+        message = f"expected an input with {weight.shape[1]} features in its last dimension"
+        clash = linear_clash(input.shape, weight.shape[1])
+        raise with_clash(RuntimeError(f"{message}, got shape {input.shape}"), clash)
     check_same_dtype(input=input, weight=weight, bias=bias)
     if bias and bias.shape != weight.shape[:1]:
         raise RuntimeError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")

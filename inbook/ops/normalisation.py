@@ -7,9 +7,11 @@ import math
 from typing import TYPE_CHECKING
 
 from inbook.core.apply import apply, apply_all
+from inbook.core.clash import with_clash
 from inbook.core.dtypes import working_dtype
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, contiguous
+from inbook.core.mends import channels_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number
 from inbook.ops.images import kernel_image
@@ -37,9 +39,13 @@ def _infer(training: bool, input: Layout, *others: Layout | None) -> Call:
         if layout is None and not training and name.startswith("running"):
             raise RuntimeError(f"{name} is needed when not training")
         if layout and layout.shape != input.shape[1:2]:
-            raise RuntimeError(
+            message = (
                 f"expected an input with {layout.numel} channels in dimension 1, got shape {input.shape}"
             )
+            clash = channels_clash(input.shape, layout.numel, "num_features")
+            if training and input.numel in (input.shape[1], layout.numel):  # too few values, even if mended
+                clash = clash._replace(mends=())
+            raise with_clash(RuntimeError(message), clash)
         if layout and layout.repeats_elements and training and name.startswith("running"):
             raise RuntimeError(f"{name} is updated in place, so it can't be an expanded view")
         if layout and layout.dtype not in (input.dtype, working_dtype(input.dtype)):
@@ -144,7 +150,9 @@ def _check_channels(function: str, input: Tensor, **per_channel: Tensor | None) 
             require_tensor(function, **{name: values})
             if values.shape != input.shape[1:2]:
                 message = f"{function}: expected an input with {values.numel()} channels in dimension 1"
-                raise explained(RuntimeError(message), input=input, **{name: values})
+                # Whether another count of channels would do depends on the groups, so none is suggested.
+                clash = channels_clash(tuple(input.shape), values.numel(), "")
+                raise explained(RuntimeError(message), clash, input=input, **{name: values})
             if values.dtype not in (input.dtype, working_dtype(input.dtype)):
                 message = f"{function}: expected an input of the {name}'s dtype, {values.dtype.name}"
                 raise explained(RuntimeError(message), input=input)

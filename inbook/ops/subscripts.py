@@ -10,8 +10,10 @@ import numpy as np
 
 from inbook.core import dtypes
 from inbook.core.apply import apply
-from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
+from inbook.core.clash import clash_of
+from inbook.core.errors import explain_again, explained, is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Shape
+from inbook.core.mends import stretch_clash
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.comparison import masked_fill_
 from inbook.ops.copying import cast, named
@@ -143,7 +145,7 @@ def _parsed(input: Tensor, key: Any) -> _Subscript:
     try:
         return _Subscript(input._array.layout.shape, key)
     except IndexError as error:
-        raise explained(error, input=input).with_traceback(None) from None
+        raise explained(error, input=input) from None
 
 
 def getitem(self: Tensor, key: Any) -> Tensor:
@@ -176,8 +178,20 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
     is_mask = isinstance(key, TensorBase) and key._array.layout.dtype is dtypes.bool
     if is_mask and isinstance(value, int | float) and key.shape == self.shape:
         masked_fill_(self, key, value)  # no need to list the positions
-    else:
+        return
+    try:
         _put(self, key, value, accumulate=False)
+    except RuntimeError as error:
+        if (inner := clash_of(error)) and isinstance(value, TensorBase):
+            place = next(row.sizes for row in inner.lineup.rows if row.name in ("self", "wanted"))
+            shapes = {
+                "selected": tuple(n for n in place if isinstance(n, int)),
+                "value": value._array.layout.shape,
+            }
+            explain_again(
+                error, "tensor[...] = value", stretch_clash(shapes, "selected"), tensor=self, value=value
+            )
+        raise
 
 
 def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:

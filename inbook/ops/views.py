@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.core.apply import apply
+from inbook.core.clash import with_clash
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous, merged_walks, strided
+from inbook.core.mends import reshape_clash, stretch_clash
 from inbook.core.op import Kind, Op, Patch, View
 from inbook.ops.arguments import integer, integers, spread, wrap_dim, wrap_dims
 from inbook.ops.copying import convert, named
@@ -63,9 +65,8 @@ def reshaped(input: Layout, shape: Shape) -> Layout | None:
 def _infer_view(input: Layout, shape: Shape) -> View:
     resolved = _resolved(input.numel, shape)
     if resolved is None:
-        raise RuntimeError(
-            f"shape {shape} is invalid for an input of shape {input.shape}, with {input.numel} elements"
-        )
+        message = f"shape {shape} is invalid for an input of shape {input.shape}, with {input.numel} elements"
+        raise with_clash(RuntimeError(message), reshape_clash(input.shape, shape))
     layout = reshaped(input, resolved)
     if layout is None:
         raise RuntimeError(
@@ -214,7 +215,10 @@ def _infer_expand(input: Layout, sizes: Shape) -> View:
     own = (None,) * added + input.shape
     shape = tuple(old if new == -1 and old is not None else new for old, new in zip(own, sizes, strict=False))
     if added < 0 or any(old not in (None, 1, new) for old, new in zip(own, shape, strict=True)):
-        raise RuntimeError(f"shape {input.shape} can't be expanded to {sizes}: only sizes of 1 stretch")
+        message = f"shape {input.shape} can't be expanded to {sizes}: only sizes of 1 stretch"
+        raise with_clash(
+            RuntimeError(message), stretch_clash({"input": input.shape, "wanted": sizes}, "wanted")
+        )
     kept = zip(own, shape, (0,) * added + input.strides, strict=True)
     return View(strided(input.dtype, shape, [stride if old == new else 0 for old, new, stride in kept]))
 

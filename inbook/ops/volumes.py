@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inbook.core.errors import explained, require_tensor
+from inbook.core.mends import convolution_clash
 from inbook.ops.arguments import per_axis
 from inbook.ops.convolution import CONVOLUTION, check_weight, conv2d, same_padding
 from inbook.ops.copying import named
@@ -55,7 +56,10 @@ def conv3d(
         error = RuntimeError(
             f"conv3d: expected {weight.shape[1] * groups} channels, at least as deep as the kernel"
         )
-        raise explained(error, input=input, weight=weight)
+        added = [sides[at] + sides[at + 1] for at in (4, 2, 0)]
+        least = tuple((weight.shape[2 + d] - 1) * gaps[d] + 1 - added[d] for d in range(3))
+        clash = convolution_clash(tuple(input.shape), weight.shape[1] * groups, least, max(groups, 1))
+        raise explained(error, clash, input=input, weight=weight)
     # The slices that one output slice reads become further channels of one image.
     depths = arange(0, slack, steps[0])[:, None] + arange(weight.shape[2]) * gaps[0]
     images = volumes[:, :, depths].transpose(1, 2).flatten(2, 3).flatten(0, 1)

@@ -7,7 +7,11 @@ from typing import Any
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
+from inbook.core.clash import Clash
 from inbook.core.errors import explained, require_tensor
+from inbook.core.lineups import ANY_DIMS, Dim
+from inbook.core.mends import layer_clash
+from inbook.core.rearrangements import batch_swapped, squeezed, transposed
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules.linear import Linear
@@ -26,16 +30,22 @@ class NonDynamicallyQuantizableLinear(Linear):
     """A `Linear`, under the name that PyTorch prints for an attention layer's last projection."""
 
 
-def _mistake(kind: type[Exception], message: str, **operands: Tensor) -> Exception:
+def _mistake(
+    kind: type[Exception], message: str, clash: Clash | None = None, /, **operands: Tensor
+) -> Exception:
     # Several of these are AssertionErrors because PyTorch's are.
-    return explained(kind(f"MultiheadAttention: {message}"), **operands)
+    return explained(kind(f"MultiheadAttention: {message}"), clash, **operands)
 
 
 def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], error: type[Exception]) -> Tensor:
     """Return what `mask` adds to the scores, if it has one of these shapes."""
     require_tensor("MultiheadAttention", **{name: mask})
     if mask.shape not in shapes:
-        raise _mistake(error, f"{name} must have shape {' or '.join(map(str, shapes))}", **{name: mask})
+        forms = [[Dim("", size) for size in shape] for shape in shapes]
+        clash = layer_clash(name, tuple(mask.shape), forms, transposed, squeezed)
+        raise _mistake(
+            error, f"{name} must have shape {' or '.join(map(str, shapes))}", clash, **{name: mask}
+        )
     if mask.dtype is dtypes.bool:
         return where(mask, -math.inf, 0.0)
     if not mask.is_floating_point():
@@ -160,13 +170,28 @@ class MultiheadAttention(Module):
         if not (query.ndim in (2, 3) and query.ndim == key.ndim == value.ndim):
             raise _mistake(AssertionError, "expected inputs of 3 dimensions, or 2 without a batch", **inputs)
         if query.shape[-1] != self.embed_dim:
-            raise _mistake(AssertionError, f"expected embed_dim={self.embed_dim} features", query=query)
+            form = [ANY_DIMS, Dim("features", self.embed_dim)]
+            clash = layer_clash(
+                "query", tuple(query.shape), [form], transposed, setting="embed_dim", step=self.num_heads
+            )
+            if not (
+                query is key is value and self.in_proj_weight is not None
+            ):  # the others would need mending too
+                clash = clash._replace(mends=())
+            raise _mistake(
+                AssertionError, f"expected embed_dim={self.embed_dim} features", clash, query=query
+            )
         if key.shape[:-1] != value.shape[:-1]:
-            raise _mistake(AssertionError, "expected one value for each key", key=key, value=value)
+            form = [*(Dim("", size) for size in key.shape[:-1]), Dim("features", self.vdim)]
+            clash = layer_clash("value", tuple(value.shape), [form], batch_swapped, transposed)
+            raise _mistake(AssertionError, "expected one value for each key", clash, key=key, value=value)
         batch_dim = 0 if self.batch_first else 1
         if query.ndim == 3 and query.shape[batch_dim] != key.shape[batch_dim]:
             message = f"the batch sizes differ (dimension {batch_dim}, as batch_first={self.batch_first})"
-            raise _mistake(RuntimeError, message, query=query, key=key)
+            form = [Dim("length"), Dim("features", self.embed_dim)]
+            form.insert(batch_dim, Dim("batch", key.shape[batch_dim]))
+            clash = layer_clash("query", tuple(query.shape), [form], batch_swapped)
+            raise _mistake(RuntimeError, message, clash, query=query, key=key)
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
         packed, bias = self.in_proj_weight, self.in_proj_bias

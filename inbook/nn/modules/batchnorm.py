@@ -7,6 +7,9 @@ from typing import ClassVar
 from inbook._tensor import Tensor
 from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
+from inbook.core.lineups import Dim
+from inbook.core.mends import layer_clash
+from inbook.core.rearrangements import squeezed, unsqueezed
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules.lazy import LazyLayer
@@ -79,7 +82,18 @@ class _NormBase(Module):
         require_tensor(type(self).__name__, input=input)
         if input.ndim not in self._layouts:
             expected = " or ".join(f"{rank}-D input {layout}" for rank, layout in self._layouts.items())
-            raise explained(ValueError(f"expected {expected}, got shape {tuple(input.shape)}"), input=input)
+            shape = tuple(input.shape)
+            forms = [
+                [
+                    Dim(label, self.num_features if label == "C" else None)
+                    for label in layout[1:-1].split(", ")
+                ]
+                for layout in self._layouts.values()
+            ]
+            clash = layer_clash("input", shape, forms, unsqueezed, squeezed)
+            if input.numel() == self.num_features:  # one value per channel can't be normalised
+                clash = clash._replace(mends=())
+            raise explained(ValueError(f"expected {expected}, got shape {shape}"), clash, input=input)
 
     def extra_repr(self) -> str:
         return (

@@ -13,7 +13,7 @@ from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
 from inbook.compiler import compile as compiled
 from inbook.core import dtypes
-from inbook.core.errors import explained, name_the_layer
+from inbook.core.errors import explained, name_the_layer, note_where_built
 from inbook.core.hooks import HookHandle
 from inbook.core.missing import no_such_name
 from inbook.core.state import current
@@ -93,6 +93,7 @@ class Module:
         self._backward_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
         self.training = True
+        note_where_built(self)
 
     # Calling
 

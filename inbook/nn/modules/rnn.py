@@ -9,7 +9,11 @@ from typing import Any, ClassVar
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
+from inbook.core.clash import Clash
 from inbook.core.errors import explained, require_tensor, warn
+from inbook.core.lineups import Dim
+from inbook.core.mends import layer_clash
+from inbook.core.rearrangements import batch_swapped, squeezed, transposed, unsqueezed
 from inbook.nn import functional as F
 from inbook.nn import init
 from inbook.nn.modules._recurrence import Weights, reversing_rows, run_packed, run_steps
@@ -72,10 +76,17 @@ class _Recurrent(Module):
         require_tensor(name, input=input)
         if input.ndim not in (batched_rank - 1, batched_rank):
             message = f"expected an input of {batched_rank} dimensions, or {batched_rank - 1} without a batch"
-            raise explained(ValueError(f"{name}: {message}"), input=input)
+            raise explained(ValueError(f"{name}: {message}"), self._clash(input, batched_rank), input=input)
         if input.shape[-1] != self.input_size:
             message = f"expected input_size={self.input_size} features, got {input.shape[-1]}"
-            raise explained(RuntimeError(f"{name}: {message}"), input=input)
+            raise explained(RuntimeError(f"{name}: {message}"), self._clash(input, batched_rank), input=input)
+
+    def _clash(self, input: Tensor, batched_rank: int) -> Clash:
+        one = [*[Dim("steps")] * (batched_rank - 2), Dim("features", self.input_size)]
+        batched = one.copy()
+        batched.insert(0 if getattr(self, "batch_first", False) else batched_rank - 2, Dim("batch"))
+        changes = transposed, unsqueezed, squeezed
+        return layer_clash("input", tuple(input.shape), [batched, one], *changes, setting="input_size")
 
     def _first_state(self, hx: Any, input: Tensor, leading: tuple[int, ...]) -> list[Tensor]:
         """Return the hidden state, and an LSTM's cell, with these sizes before their features."""
@@ -90,7 +101,10 @@ class _Recurrent(Module):
             require_tensor(name, hx=part)
             if part.shape != shape:
                 message = f"expected a state of shape {shape}, got {tuple(part.shape)}"
-                raise explained(RuntimeError(f"{name}: {message}"), input=input, hx=part)
+                labels = ["layers"] * isinstance(self, RNNBase) + ["batch"]
+                form = [*map(Dim, labels, leading), Dim("features", shape[-1])]
+                clash = layer_clash("hx", tuple(part.shape), [form], batch_swapped, unsqueezed, squeezed)
+                raise explained(RuntimeError(f"{name}: {message}"), clash, input=input, hx=part)
         return state
 
     def _as_returned(self, state: list[Tensor]) -> Any:
