@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +46,10 @@ class GraphBuilder:
 
     def line(self, source: Source) -> Line:
         if source not in self._lines:
-            self._lines[source] = Line(*place_and_text(source, os.path.basename), source[1])
+            # Not the instruction's offset, which shifts once Python has optimised a loop.
+            code, offset = source
+            columns = next(itertools.islice(code.co_positions(), offset // 2, None))[2:]
+            self._lines[source] = Line(*place_and_text(source, os.path.basename), columns)
         return self._lines[source]
 
     def layers(self, scope: Scope) -> tuple[Layer, ...]:

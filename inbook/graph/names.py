@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,6 +47,10 @@ def member_names(modules: Iterable[Any]) -> dict[object, Named]:
 
 def variable_names() -> dict[object, Named]:
     frame = calling_frame()
+    if frame.f_globals is vars(contextlib) and frame.f_back:  # on the way into a recording
+        frame = frame.f_back
+    while frame.f_globals.get("__name__", "").startswith("inbook.") and frame.f_back:
+        frame = frame.f_back
     variables = {**frame.f_globals, **frame.f_locals}
     if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
         frame.f_locals.clear()  # before Python 3.13 this is a snapshot, which would keep the locals alive

@@ -18,7 +18,7 @@ from inbook.core.source import Cut
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.graph.builder import GraphBuilder
-from inbook.graph.names import key_of, member_names, variable_names
+from inbook.graph.names import Named, key_of, member_names, variable_names
 from inbook.graph.side_pass import fill_gradients
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Graph, Vertex
@@ -100,6 +100,9 @@ class Recorder:
         origin, original = tensor._origin, self._by_memory.get(_memory(tensor))
         if key_of(tensor) in self.builder.untracked or original is None:
             return
+        if origin[0] not in ("detach", "data") and not isinstance(origin, Cut):  # its maker only renamed it
+            self._register(tensor, original)  # type: ignore[arg-type]
+            return
         layout, scope = tensor._array.layout, current.state.scope
         place = self.builder.add_op(None, origin, scope, [], [], [layout])
         vertex = self.builder.vertices[place]
@@ -118,13 +121,9 @@ class Recorder:
 
 
 def _layout(operand: Any) -> Any:
-    return (
-        operand._array.layout
-        if isinstance(operand, TensorBase)
-        else None
-        if operand is None
-        else NUMBERS[float]
-    )
+    if isinstance(operand, TensorBase):
+        return operand._array.layout
+    return None if operand is None else NUMBERS[float]
 
 
 def _memory(tensor: TensorBase) -> object:
@@ -153,6 +152,9 @@ def record_run(
 ) -> Graph:
     """The graph of `model(*args, **kwargs)`, with its gradients."""
     with recording(caller, model, (args, kwargs), with_values=with_values) as recorder:
+        for name, value in (*(("input", each) for each in args), *kwargs.items()):
+            for tensor in tensors_in(value):
+                recorder.builder.names.setdefault(key_of(tensor), Named(name, tensor, "variable"))
         returned = recorder.model(*args, **kwargs)
         outputs = tensors_in(vars(returned) if dataclasses.is_dataclass(returned) else returned)
         if not outputs:
@@ -170,7 +172,7 @@ def record_run(
 def _random_pull(output: Tensor) -> Tensor:
     # A plain sum won't do: that of a softmax or of a normalised layer has no gradient.
     noise = randn(output.shape, dtype=output.dtype, generator=Generator().manual_seed(0))
-    return noise / max(output.shape[:1].numel(), 1)
+    return noise / max(output.numel(), 1)
 
 
 def _leading_to_results(graph: Graph) -> Graph:

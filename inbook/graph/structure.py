@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
     where: str  # "Cell In[3], line 2", or "train.py, line 8"
     text: str
-    instruction: int = 0  # tells two calls on one line apart
+    columns: tuple[int | None, ...] = ()  # tells two calls on one line apart
 
 
 class Edge(NamedTuple):

@@ -6,6 +6,7 @@ from inbook.core.op import Kind
 from inbook.graph.structure import Graph, Value, Vertex
 from inbook.widgets.canvas import text_width
 from inbook.widgets.formats import abridge, counted, format_shape, one_line
+from inbook.widgets.graph.geometry import PORT_GAP
 from inbook.widgets.graph.items import Item, Row
 from inbook.widgets.graph.wiring import Wiring
 
@@ -13,6 +14,7 @@ from inbook.widgets.graph.wiring import Wiring
 TITLE_HEIGHT, ROW_HEIGHT, FIGURE_WIDTH, NUMBER_WIDTH, INSET, TOGGLE = 28, 20, 70, 62, 10, 16
 LONGEST_NAME, MOST_WEIGHTS = 36, 6
 BLACKBOARD = 40  # a graph of up to so many items shows the numbers of small tensors, and not just of scalars
+SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "/", "pow": "**", "matmul": "@"}
 CUTS = {"detach": "detached", "no_grad": "under no_grad", "frozen": "frozen", "integer": "integer result"}
 
 
@@ -34,16 +36,20 @@ def _names(item: Item) -> list[str]:
         (box.path for box in reversed(item.lineage()[:-1]) if box.path and box.path != item.path), ""
     )
     if item.kind == "part":
-        return [counted(item.end - item.first, "op")]
+        return [counted(len(item.ops), "op")]
     return [_relative(path, outer) for path in item.paths or [item.path]] if item.path else []
 
 
 def _broadcast_positions(graph: Graph, vertex: Vertex) -> list[int]:
     out, shapes = vertex.outputs[0].shape, [graph.value(edge).shape for edge in vertex.inputs]
     if vertex.family is Kind.ELEMENTWISE:
-        return [position for position, shape in enumerate(shapes) if shape and shape != out]
+        return [
+            position for position, shape in enumerate(shapes) if shape and math.prod(shape) != math.prod(out)
+        ]
     if vertex.label == "matmul" and min(map(len, shapes)) > 2:
-        return [position for position, shape in enumerate(shapes) if shape[:-2] != out[:-2]]
+        return [
+            position for position, shape in enumerate(shapes) if math.prod(shape[:-2]) != math.prod(out[:-2])
+        ]
     return []
 
 
@@ -70,16 +76,24 @@ class _Writer:
 
     def _listed(self, card: Item, vertex: Vertex) -> list[Row]:
         """Numbers go in the title and weights in rows. The title shows the order if it is in doubt."""
-        words, rows = [], []
+        words, wired, rows = [], [], []
+        is_spelled_out = self.is_blackboard and all(box.kind != "loop" for box in card.lineage())
         layer = vertex.layers[-1].path if vertex.layers else ""
         for position, edge in enumerate(vertex.inputs):
             source = self.graph.vertices[edge.vertex]
             name = one_line(source.label.removeprefix(f"{layer}."), LONGEST_NAME)
-            words.append("·" if (card, position) in self.wired else name)
-            if words[-1] != "·" and source.kind != "constant":
+            is_wired = (card, position) in self.wired
+            words.append(
+                name if not is_wired else (is_spelled_out and one_line(source.variable, LONGEST_NAME)) or "·"
+            )
+            wired.append(is_wired)
+            if not is_wired and source.kind != "constant":
                 rows.append(Row("weight", name, format_shape(source.outputs[0].shape), position))
-        wires = words.count("·")
-        if not card.path and (len(words) > wires + len(rows) or "·" in words[wires:]):
+        wires = sum(wired)
+        is_all_named = is_spelled_out and words and "·" not in words
+        if not card.path and is_all_named and len(words) == 2 and card.title in SIGNS:
+            card.title = f" {SIGNS[card.title]} ".join(words)
+        elif not card.path and (is_all_named or len(words) > wires + len(rows) or any(wired[wires:])):
             card.title += f"({abridge(words)})"
         if len(rows) > MOST_WEIGHTS:
             rows[MOST_WEIGHTS - 1 :] = [Row("cut", f"and {len(rows) - MOST_WEIGHTS + 1:,} more")]
@@ -117,16 +131,19 @@ def write_cards(wiring: Wiring) -> None:
         if item.kind == "loop":
             item.title += f" ×{item.count:,}"
             item.names = item.names if item.paths else []
+            item.closed_name = f"{item.names[0]} … {item.names[-1]}" if item.paths else ""
+
         if not item.children:
             writer.write(item)
             columns = number_columns(wiring.graph.vertices[item.vertex].outputs[0])
-        name = max(map(text_width, item.names), default=-INSET)
+        shown = [item.closed_name or f"no. {item.count}"] if item.kind == "loop" else item.names
+        name = max(map(text_width, shown), default=-INSET)
         title = text_width(item.title, 13, bold=True) + name + 3 * INSET + TOGGLE * bool(item.children)
         labels = max((text_width(output.label) + 16 for output in item.leaving), default=0) * len(
             item.leaving
         )
         rows = (_row_width(row, columns) for row in item.rows)
         item.width = max(
-            title + FIGURE_WIDTH, labels, 26 * item.input_ports, *rows, 190 * (item.kind == "loop")
+            title + FIGURE_WIDTH, labels, 2 * PORT_GAP * item.input_ports, *rows, 190 * (item.kind == "loop")
         )
         item.height = TITLE_HEIGHT + ROW_HEIGHT * (len(item.rows) + (item.kind == "loop"))

@@ -6,8 +6,9 @@ shapes in other modules. A loop in time does the same ops in the same modules, t
 
 from collections.abc import Sequence
 
-from inbook.widgets.graph.items import Item
+from inbook.widgets.graph.items import ABSENT, Item
 
+STACKED, IN_TIME = 0, 1
 MOST_PERIODS_TRIED = 8
 MOST_CHILDREN = 60
 
@@ -17,6 +18,10 @@ def likeness_of(title: object, path: str, parts: Sequence[Item]) -> tuple[int, i
     return hash((title, stacked)), hash((title, path, in_time))
 
 
+def ops_of(items: Sequence[Item]) -> list[int]:
+    return [op for item in items for op in item.ops]
+
+
 def _repeats(hashes: list[int], start: int, period: int) -> int:
     end = start + period
     while end < len(hashes) and hashes[end] == hashes[end - period]:
@@ -24,17 +29,63 @@ def _repeats(hashes: list[int], start: int, period: int) -> int:
     return (end - start) // period
 
 
+def _codes(items: Sequence[Item]) -> list[int]:
+    return [code for item in items for code in (_codes(item.children) * item.count or [item.code])]
+
+
+def _partial_repeat(items: Sequence[Item], body: list[Item], way: int) -> tuple[int, list[int]]:
+    """How many items, read from the start (1) or the end (-1), follow a body with gaps; and their ops."""
+    wanted = _codes(body)[::way]
+    ops, place, used = [ABSENT] * len(wanted), 0, 0
+    for item in items[::way]:
+        found = {}
+        for op, code in zip(item.ops[::way], _codes([item])[::way], strict=True):
+            while place < len(wanted) and wanted[place] != code:
+                place += 1
+            if place == len(wanted):
+                return used, ops[::way]
+            found[place], place = op, place + 1
+        for at, op in found.items():
+            ops[at] = op
+        used += 1
+    return used, ops[::way]
+
+
 def _loop(items: list[Item], period: int) -> Item:
     body, count = items[:period], len(items) // period
     for place, item in enumerate(body):
         paths = [each.path for each in items[place::period]]
         item.paths = paths if len(set(paths)) > 1 else []
-    loop = Item("loop", "repeat", items[0].first, items[-1].end, children=body, count=count)
-    loop.likeness = likeness_of(count, "", body)
+    loop = Item("loop", "repeat", ops_of(items), children=body, count=count)
     if period == 1 and body[0].kind != "loop":
         loop.title, loop.path, loop.paths = body[0].title, body[0].path, body[0].paths
         loop.children = body[0].children or body
     return loop
+
+
+def _absorb(loop: Item, body: list[Item], items: Sequence[Item], way: int) -> int:
+    """A history lacks the ops that need no gradient, so a loop's first and last turns often fall short."""
+    used, ops = _partial_repeat(items, body, way)
+    if 2 * ops.count(ABSENT) > len(ops) or any(item.paths for item in body):
+        return 0
+    loop.ops, loop.count = loop.ops + ops if way > 0 else ops + loop.ops, loop.count + 1
+    loop.repeat += way < 0
+    return used
+
+
+def _longest_run(items: list[Item], hashes: list[int], following: list[int], start: int) -> tuple[int, int]:
+    best_period, best_count, again = 1, 1, following[start]
+    for _ in range(MOST_PERIODS_TRIED):
+        period = again - start
+        if not again or best_period * best_count > max(period, (len(items) - start) // 2):
+            break
+        count = _repeats(hashes, start, period)
+        # A few of something small read better side by side.
+        is_worth_it = count > 1 and len(ops_of(items[start:again])) * count >= (6 if count > 2 else 12)
+        if is_worth_it and period * count > best_period * best_count:
+            best_period, best_count = period, count
+        again = following[again]
+    return best_period, best_count
 
 
 def _fold_once(items: list[Item], way: int) -> list[Item]:
@@ -42,46 +93,37 @@ def _fold_once(items: list[Item], way: int) -> list[Item]:
     following, latest = [0] * len(items), dict[int, int]()
     for place in reversed(range(len(items))):
         following[place], latest[hashes[place]] = latest.get(hashes[place], 0), place
-    folded, start = [], 0
+    folded: list[Item] = []
+    start = 0
     while start < len(items):
-        best_period, best_count, again = 1, 1, following[start]
-        for _ in range(MOST_PERIODS_TRIED):
-            period = again - start
-            if not again or best_period * best_count > max(period, (len(items) - start) // 2):
-                break
-            count, ops = _repeats(hashes, start, period), items[again].first - items[start].first
-            # Two of something small read better side by side.
-            if count >= (2 if ops >= 6 else 3) and period * count > best_period * best_count:
-                best_period, best_count = period, count
-            again = following[again]
-        run = items[start : start + best_period * best_count]
-        folded.append(_loop(run, best_period) if best_count > 1 else run[0])
-        start += len(run)
+        period, count = _longest_run(items, hashes, following, start)
+        item, body, end = items[start], items[start : start + period], start + period * count
+        if count > 1:
+            item = _loop(items[start:end], period)
+            del folded[len(folded) - _absorb(item, body, folded[-period:], -1) :]
+            end += _absorb(item, body, items[end : end + period], 1)
+            item.likeness = likeness_of((item.count, item.repeat), "", body)
+            if period > 2:  # a loop that was found from outside may hold loops of its own
+                item.children = fold(body)
+        folded.append(item)
+        start = end
     return folded
 
 
 def _in_parts(items: list[Item]) -> list[Item]:
     """Cuts a long list that doesn't repeat into boxes, so that no level is too large to draw."""
     while len(items) > MOST_CHILDREN:
-        size = -(-len(items) // min(MOST_CHILDREN // 3, -(-3 * len(items) // MOST_CHILDREN)))
-        size = min(size, MOST_CHILDREN)
+        size = MOST_CHILDREN // 3
         runs = [items[start : start + size] for start in range(0, len(items), size)]
         items = [
-            Item("part", "part", run[0].first, run[-1].end, children=run, likeness=likeness_of("", "", run))
-            for run in runs
+            Item("part", "part", ops_of(run), children=run, likeness=likeness_of("", "", run)) for run in runs
         ]
     return items
 
 
 def fold(items: list[Item]) -> list[Item]:
-    while len(items) > 1:
+    before = 0
+    while 1 < len(items) != before:
         before = len(items)
-        for way in (0, 1):
-            items = _fold_once(items, way)
-        if len(items) == before:
-            break
-    for item in items:
-        # The body of a loop that was found from outside may hold loops of its own.
-        if item.kind == "loop" and item.title == "repeat" and len(item.children) > 2:
-            item.children = fold(item.children)
+        items = _fold_once(_fold_once(items, IN_TIME), STACKED)
     return _in_parts(items)

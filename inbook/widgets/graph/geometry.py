@@ -12,7 +12,8 @@ from inbook.widgets.graph.items import Grid, Item, Output, Trunk
 
 PADDING, TRACK_GAP, COLUMN_GAP, PORT_GAP = 14, 16, 44, 22
 LABEL_ROOM, CHANNEL, ARROW_ROOM, RETURN_GAP = 23, 7, 7, 8
-COLUMN_HEIGHT = 590
+COLUMN_HEIGHTS = (math.inf, 880, 720, 600)
+READABLE = 0.85  # the smallest scale that the view picks for itself
 
 
 class Wire(NamedTuple):
@@ -47,14 +48,14 @@ def _closed(item: Item) -> Frame:
         item.width,
         item.height,
         item.width / 2,
-        [(item.width / 2 + (port - (ins - 1) / 2) * PORT_GAP, 0) for port in range(ins)],
+        [(item.width / 2 + (port - item.main_port) * PORT_GAP, 0) for port in range(ins)],
         [(item.width * (port + 0.5) / outs, item.height) for port in range(outs)],
     )
 
 
 def _columns(grid: Grid, heights: list[float], limit: float) -> list[range]:
     """Even columns that start where the grid allows."""
-    count, starts = math.ceil(sum(heights) / limit), [0]
+    count, starts = max(1, math.ceil(sum(heights) / limit)), [0]
     limit = min(limit, sum(heights) / count + 70)
     for row, end in zip(grid.breaks, [*grid.breaks[1:], len(heights)], strict=False):
         if sum(heights[starts[-1] : end]) > limit and sum(heights[starts[-1] : row]) > limit / 5:
@@ -67,7 +68,7 @@ class _Opener:
         assert box.grid is not None
         self.box, self.grid = box, box.grid
         self.margin = RETURN_GAP * len(box.returns)
-        self.top = box.height + PADDING / 2 + self.margin
+        self.top = (box.height + PADDING / 2 + self.margin) if box.parent else PADDING
         limit = max(limit - self.top - PADDING, 200)
         self.frames = [frame_of(child, opened, limit) for child in box.children]
         self.frames += [Frame(None, 8, 0, 4, [(4, 0)], [(4, 0)])] * (len(self.grid.cells) - len(self.frames))
@@ -141,7 +142,7 @@ class _Opener:
         outs = [self.at(node, (4, 0)) for node in range(first_exit, len(self.frames))]
         width = max(self.right + self.margin + PADDING, box.width)
         frame = Frame(
-            box, width, self.bottom + self.margin + PADDING / 2, self.centres[0].get(0, width / 2), ins, outs
+            box, width, self.bottom + self.margin + PADDING - 4, self.centres[0].get(0, width / 2), ins, outs
         )
         frame.kids = [(self.frames[node], *self.corner(node)) for node in range(len(box.children))]
         for trunk in self.grid.trunks:
@@ -150,7 +151,7 @@ class _Opener:
             if maker.item and maker.is_closed:
                 x, y = self.at(trunk.node, maker.outs[trunk.port])
                 frame.labels.append(((x, y + 13), maker.item.leaving[trunk.port]))
-        for turn, (exit, entry) in enumerate(box.returns, 1):
+        for turn, (exit, entry) in enumerate(sorted(box.returns, key=lambda pair: -outs[pair[0]][0]), 1):
             gap, (x, y), (back_x, back_y) = turn * RETURN_GAP - 2, outs[exit], ins[entry]
             side = self.right + gap + 4
             points = [(x, y), (x, y + gap), (side, y + gap), (side, back_y - gap), (back_x, back_y - gap)]
@@ -158,6 +159,19 @@ class _Opener:
         return frame
 
 
-def frame_of(item: Item, opened: Container[int], limit: float = COLUMN_HEIGHT) -> Frame:
+def frame_of(item: Item, opened: Container[int], limit: float) -> Frame:
     is_open = item.children and (item.id in opened or item.parent is None)
     return _Opener(item, opened, limit).frame() if is_open else _closed(item)
+
+
+def best_frame(root: Item, opened: Container[int], width: float, height: float) -> Frame:
+    """The fewest columns that fit about as well as any. Failing that, the lowest that is narrow enough."""
+    frames = [frame_of(root, opened, limit) for limit in COLUMN_HEIGHTS]
+    scales = [min(1, width / frame.width, height / frame.height) for frame in frames]
+    if max(scales) >= READABLE:
+        return next(
+            frame
+            for frame, scale in zip(frames, scales, strict=True)
+            if scale >= max(0.92 * max(scales), READABLE)
+        )
+    return min(frames, key=lambda frame: (max(frame.width, width / READABLE), frame.height))

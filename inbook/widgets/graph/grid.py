@@ -60,6 +60,8 @@ class _Arranger:
         if not self.sources[node]:
             return
         main = self.main_input(node)
+        if node < self.children:
+            self.box.children[node].main_port = main[0]
         for pair in sorted(self.sources[node], key=lambda pair: (pair != main, abs(pair[0] - main[0]))):
             if pair[1] not in self.tracks and self.turn(pair[1]) == self.rows[node]:
                 way = -1 if pair < main else 1
@@ -108,7 +110,6 @@ class _Arranger:
             row
             for row in range(rows[0] + 1, rows[-1] + 1)
             if [self.rows[trunk.node] + 1 for trunk in crossing.get(row, ())] == [row]
-            and not self.box.returns
         ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+ABSENT = -1  # in place of an op that one repeat of a loop lacks
 ENTRY, EXIT = -1, -2  # in a link, these stand for the enclosing box itself
 
 
@@ -17,7 +18,7 @@ class Port(NamedTuple):
 class Output(NamedTuple):
     """A tensor that leaves an item."""
 
-    op: int  # which op made it, in the first repeat of the loops around the item; -1 for a leaf
+    op: int  # where its op stands, as `Item.first` counts; -1 for a leaf or a bundle
     output: int
     label: str
     is_tracked: bool
@@ -61,20 +62,22 @@ class Grid(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Item:
-    """Ops are numbered in the order that they ran, and an item stands for those from `first` to `end`."""
+    """A loop's repeats are equally long, so an op's place in the root's `ops` says which card shows it."""
 
     kind: Literal["op", "leaf", "module", "loop", "part"]
     title: str
-    first: int
-    end: int
+    ops: list[int]  # the vertices of all its repeats
     path: str = ""  # of its module
     vertex: int = -1  # of a card
-    children: list[Item] = field(default_factory=list)  # of a loop, those of its first repeat
+    children: list[Item] = field(default_factory=list)  # of a loop, those of one whole repeat
     count: int = 1
+    repeat: int = 0  # which that is
     paths: list[str] = field(default_factory=list)  # `path` in each repeat of its loop, where that changes
     likeness: tuple[int, int] = (0, 0)  # see folding.py
+    code: int = 0  # of an op: the same each time that one layer runs it from one place
 
     id: int = 0
+    first: int = -1  # where it starts in the root's ops, in the first repeat of the loops around it
     parent: Item | None = None
     place: int = 0  # among its parent's children
     inputs: dict[object, int] = field(default_factory=dict)  # the port of each tensor that comes in
@@ -88,14 +91,16 @@ class Item:
     grid: Grid | None = None
 
     names: list[str] = field(default_factory=list)  # shown after the title: one, or one for each repeat
+    closed_name: str = ""  # of a loop over layers
     rows: list[Row] = field(default_factory=list)
     stretched: list[int] = field(default_factory=list)  # the ports whose tensors are broadcast
+    main_port: int = 0  # the input that stands in the middle
     width: int = 0
     height: int = 0
 
     @property
     def stride(self) -> int:
-        return (self.end - self.first) // self.count
+        return len(self.ops) // self.count
 
     @property
     def input_ports(self) -> int:

@@ -1,13 +1,15 @@
 """Nests a graph's ops in the modules that ran them."""
 
 import itertools
-from collections.abc import Iterator
+from typing import TypeAlias
 
-from inbook.graph.structure import Graph, Vertex
-from inbook.widgets.graph.folding import fold, likeness_of
-from inbook.widgets.graph.items import Item
+from inbook.graph.structure import Graph
+from inbook.widgets.graph.folding import fold, likeness_of, ops_of
+from inbook.widgets.graph.items import ABSENT, Item
 
 DEEPEST = 24  # modules within modules; the ops of deeper ones stand in the last box
+
+Repeats: TypeAlias = tuple[tuple[Item, int], ...]  # which repeat an op is in, of each loop around it
 
 
 class Outline:
@@ -15,36 +17,39 @@ class Outline:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.ops = [place for place, vertex in enumerate(graph.vertices) if vertex.kind == "op"]
-        self.number = {place: number for number, place in enumerate(self.ops)}
-        self._layers = [graph.vertices[place].layers[:DEEPEST] for place in self.ops]
-        # One model needs no box around it.
-        calls = {layers[0] for layers in self._layers if layers}
-        if len(calls) == 1:
-            self._layers = [layers[1:] for layers in self._layers]
-        self.root = Item("part", "", 0, len(self.ops), children=self._items(range(len(self.ops)), 0))
-        # For each op: its card, and which repeat it is of each loop around that card.
-        self.cards: list[tuple[Item, tuple[tuple[Item, int], ...]]] = list(self._cards(self.root, ()))
+        self._layers = {
+            place: vertex.layers[:DEEPEST]
+            for place, vertex in enumerate(graph.vertices)
+            if vertex.kind == "op"
+        }
+        if len({layers[0] for layers in self._layers.values() if layers}) == 1:  # one model needs no box
+            self._layers = {place: layers[1:] for place, layers in self._layers.items()}
+        children = self._items(list(self._layers), 0)
+        self.root = Item("part", "", ops_of(children), children=children, first=0)
+        self.cards: dict[int, tuple[Item, Repeats]] = {}  # by vertex, in the order that they ran
+        self._find_cards(self.root, 0, ())
         self.adopt()
 
-    def _card(self, number: int) -> Item:
+    def _card(self, place: int) -> Item:
         vertices = self.graph.vertices
-        vertex: Vertex = vertices[self.ops[number]]
-        frozen = tuple(vertices[edge.vertex].cut == "frozen" for edge in vertex.inputs)
-        code = hash((vertex.label, vertex.line, vertex.cut, frozen))
+        vertex = vertices[place]
+        frozen = tuple(
+            vertices[edge.vertex].cut == "frozen" and vertices[edge.vertex].is_member
+            for edge in vertex.inputs
+        )
+        code = hash((vertex.label, vertex.line, vertex.cut, frozen, len(vertex.outputs)))
         likeness = hash((code, *(value.shape for value in vertex.outputs))), code
-        return Item("op", vertex.label, number, number + 1, vertex=self.ops[number], likeness=likeness)
+        path = vertex.layers[-1].path if vertex.layers else ""
+        return Item("op", vertex.label, [place], vertex=place, likeness=likeness, code=hash((code, path)))
 
-    def _items(self, numbers: range, depth: int) -> list[Item]:
+    def _items(self, places: list[int], depth: int) -> list[Item]:
         items: list[Item] = []
-        for called, run in itertools.groupby(numbers, lambda number: self._layers[number][depth : depth + 1]):
+        for called, run in itertools.groupby(places, lambda place: self._layers[place][depth : depth + 1]):
             if not called:
                 items += map(self._card, run)
                 continue
-            first, *rest = run
-            end, (path, kind, _) = first + 1 + len(rest), called[0]
-            children = self._items(range(first, end), depth + 1)
-            item = Item("module", kind, first, end, path, children=children)
+            (path, kind, _), children = called[0], self._items(list(run), depth + 1)
+            item = Item("module", kind, ops_of(children), path, children=children)
             if len(children) == 1 and (children[0].kind == "op" or children[0].path):
                 item = children[0]  # a layer of one op is just a card
                 if not item.path:
@@ -53,16 +58,17 @@ class Outline:
             items.append(item)
         return fold(items)
 
-    def _cards(
-        self, item: Item, repeats: tuple[tuple[Item, int], ...]
-    ) -> Iterator[tuple[Item, tuple[tuple[Item, int], ...]]]:
-        for repeat in range(item.count):
-            within = (*repeats, (item, repeat)) if item.kind == "loop" else repeats
-            for child in item.children:
+    def _find_cards(self, box: Item, start: int, repeats: Repeats) -> None:
+        for repeat in range(box.count):
+            within = (*repeats, (box, repeat)) if box.kind == "loop" else repeats
+            for child in box.children:
+                if not any(turn for _, turn in within):
+                    child.first = start
                 if child.children:
-                    yield from self._cards(child, within)
-                else:
-                    yield child, within
+                    self._find_cards(child, start, within)
+                elif self.root.ops[start] != ABSENT:
+                    self.cards[self.root.ops[start]] = child, within
+                start += len(child.ops)
 
     def adopt(self) -> None:
         """Number the items, and tell each where it stands."""

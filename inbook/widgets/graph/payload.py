@@ -13,13 +13,13 @@ from inbook.widgets.graph.text import headline
 from inbook.widgets.view import json_number, to_json
 
 _FIGURES = struct.Struct(f"<9d{2 * BINS}s{2 * BINS}s")
-_ITEM_FIELDS = [
+_ITEM_FIELDS = (
     "kind",
     "title",
     "first",
-    "end",
     "vertex",
     "count",
+    "repeat",
     "names",
     "rows",
     "stretched",
@@ -28,7 +28,7 @@ _ITEM_FIELDS = [
     "leaving",
     "grid",
     "path",
-]
+)
 
 
 class _Packer:
@@ -68,7 +68,14 @@ class _Packer:
 def _item(item: Item) -> dict[str, Any]:
     fields = {name: getattr(item, name) for name in _ITEM_FIELDS}
     children = [child.id for child in item.children]
-    return fields | {"children": children, "inputPorts": item.input_ports, "returns": list(item.returns)}
+    return fields | {
+        "children": children,
+        "end": item.first + len(item.ops),
+        "closedName": item.closed_name,
+        "mainPort": item.main_port,
+        "inputPorts": item.input_ports,
+        "returns": list(item.returns),
+    }
 
 
 def pack(scene: Scene) -> tuple[str, bytes]:
@@ -83,6 +90,7 @@ def pack(scene: Scene) -> tuple[str, bytes]:
         "notes": graph.notes,
         "canStep": graph.has_all_gradients and any(gradient.mean is not None for gradient in scene.gradients),
         "items": list(map(_item, scene.items)),
+        "ops": scene.root.ops,
         "vertices": vertices,
         "shared": list(packer.shared),
         "noise": [place for place, gradient in enumerate(scene.gradients) if gradient.is_noise],

@@ -1,9 +1,9 @@
-"""Paints a scene with matplotlib, as static/graph_drawing.js does. Loops show their first repeat."""
+"""Paints a scene with matplotlib, as static/graph_drawing.js does. Loops show their first whole repeat."""
 
 import functools
 import operator
 import textwrap
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from inbook.widgets import colors
 from inbook.widgets.canvas import Canvas, text_width
@@ -19,8 +19,9 @@ from inbook.widgets.graph.cards import (
     TOGGLE,
     number_columns,
 )
-from inbook.widgets.graph.geometry import Frame, Wire, frame_of
-from inbook.widgets.graph.items import Item, Row
+from inbook.widgets.graph.folding import ops_of
+from inbook.widgets.graph.geometry import Frame, Wire
+from inbook.widgets.graph.items import ABSENT, Item, Row
 from inbook.widgets.graph.scene import Scene
 from inbook.widgets.graph.text import headline
 
@@ -49,10 +50,11 @@ class _Painter:
         text = format_number(statistics.figure if statistics and len(vertex.outputs) == 1 else size)
         return (f"∇ {'≈0' if self.scene.gradients[place].is_noise else text}" if is_gradient else text), size
 
-    def span_figure(self, first: int, end: int) -> tuple[str, float | None]:
+    def box_figure(self, ops: list[int]) -> tuple[str, float | None]:
+        places = [place for place in ops if place != ABSENT]
         if not self.metric.adds_up:
-            return self.vertex_figure(self.scene.ops[end - 1])
-        total = sum(self.metric.figures[place] or 0 for place in self.scene.ops[first:end])
+            return self.vertex_figure(places[-1])
+        total = sum(self.metric.figures[place] or 0 for place in places)
         return (self.metric.format(total), total) if total else ("", None)
 
     def cell(self, figure: tuple[str, float | None], right: float, y: float, height: float) -> None:
@@ -81,8 +83,8 @@ class _Painter:
     def strip(self, loop: Item, x: float, y: float, width: float) -> None:
         cells = min(loop.count, MOST_CELLS)
         for cell in range(cells):
-            first = loop.first + cell * loop.count // cells * loop.stride
-            _, size = self.span_figure(first, first + loop.stride)
+            first = cell * loop.count // cells * loop.stride
+            _, size = self.box_figure(loop.ops[first : first + loop.stride])
             fill = RULE if size is None else self.metric.scale.color(size)
             self.canvas.box(x + cell * width / cells, y - 6, width / cells - 1, 11, fill)
 
@@ -96,10 +98,10 @@ class _Painter:
         if item.children:
             canvas.text("▾" if is_open else "▸", x + INSET, middle, 13, MUTED)
         canvas.text(item.title, left, middle, 13, bold=True)
-        for name in item.names[:1]:
+        for name in [item.closed_name] if item.closed_name and not is_open else item.names[:1]:
             canvas.text(name, left + text_width(item.title, 13, bold=True) + 7, middle, 12, MUTED)
-        end = item.first + item.stride if is_open else item.end
-        figure = self.span_figure(item.first, end) if item.children else self.vertex_figure(item.vertex)
+        ops = ops_of(item.children) if is_open else item.ops
+        figure = self.box_figure(ops) if item.children else self.vertex_figure(item.vertex)
         self.cell(figure, x + frame.width, middle, TITLE_HEIGHT - 6)
         for place, row in enumerate(item.rows):
             self.row(item, row, x, y + TITLE_HEIGHT + ROW_HEIGHT * (place + 0.5) - 2)
@@ -109,7 +111,7 @@ class _Painter:
             self.badges(item, x + frame.width, y)
 
     def badges(self, item: Item, right: float, y: float) -> None:
-        places = self.scene.ops[item.first : item.end] if item.children else [item.vertex]
+        places = [place for place in item.ops if place != ABSENT] or [item.vertex]
         flags = functools.reduce(operator.or_, (self.scene.warnings[place] for place in places))
         shown = [
             badge
@@ -157,8 +159,8 @@ class _Painter:
             self.canvas.text(tick, left + RAMP_WIDTH * step / (len(ticks) - 1), 29, 11, MUTED, "center")
 
 
-def paint(scene: Scene, opened: Container[int], color_by: str) -> Canvas:
-    frame, title = frame_of(scene.root, opened), headline(scene.graph)
+def paint(scene: Scene, opened: set[int], color_by: str) -> Canvas:
+    frame, title = scene.frame(opened), headline(scene.graph)
     header = (
         text_width(title, 14, bold=True) + text_width(scene.metrics[color_by].title) + RAMP_WIDTH + 6 * MARGIN
     )

@@ -1,17 +1,14 @@
 """Joins the items. A tensor goes up through the exits of boxes, across, and down through their entries."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from inbook.graph.structure import Edge, Graph
 from inbook.widgets.formats import format_shape
 from inbook.widgets.graph.items import ENTRY, EXIT, Item, Output, Port
-from inbook.widgets.graph.outline import Outline
+from inbook.widgets.graph.outline import Outline, Repeats
 
 MOST_PORTS = 5  # the last carries all the rest
 MOST_USES = 4  # a tensor that more cards use is listed in each, like a weight
-
-Repeats: TypeAlias = tuple[tuple[Item, int], ...]
 
 
 @dataclass
@@ -51,10 +48,10 @@ class Wiring:
 
     def _slots(self) -> dict[tuple[Item, int], _Slot]:
         slots: dict[tuple[Item, int], _Slot] = {}
-        for place, (card, _) in zip(self.outline.ops, self.outline.cards, strict=True):
+        for place, (card, _) in self.outline.cards.items():
             for position, edge in enumerate(self.graph.vertices[place].inputs):
                 slot = slots.get((card, position)) or slots.setdefault((card, position), _Slot())
-                if edge.vertex in self.outline.number:
+                if edge.vertex in self.outline.cards:
                     slot.has_op = True
                 elif slot.leaf is None:
                     slot.leaf = edge.vertex
@@ -79,7 +76,7 @@ class Wiring:
                 (card, position)
                 for card, position in users
                 if len(vertices[card.vertex].inputs) <= MOST_PORTS
-                and ((card, position) in self.wired or not self.outline.cards[card.first][1])
+                and ((card, position) in self.wired or not self.outline.cards[card.vertex][1])
             ]
             if users:
                 self.wired.update(users)
@@ -88,20 +85,19 @@ class Wiring:
                     place, self.outline.root if is_input else _shared_box([card for card, _ in users])
                 )
         for result in self.graph.results:
-            if result.vertex not in self.outline.number and result.vertex not in self.leaves:
+            if result.vertex not in self.outline.cards and result.vertex not in self.leaves:
                 self._add_leaf(result.vertex, self.outline.root)
 
     def _add_leaf(self, place: int, box: Item) -> None:
-        self.leaves[place] = Item("leaf", self.graph.vertices[place].label, -1, -1, vertex=place)
+        self.leaves[place] = Item("leaf", self.graph.vertices[place].label, [], vertex=place)
         box.children.insert(0, self.leaves[place])
 
     def _maker(self, edge: Edge) -> tuple[Item | None, Repeats]:
-        number = self.outline.number.get(edge.vertex)
-        return (self.leaves.get(edge.vertex), ()) if number is None else self.outline.cards[number]
+        return self.outline.cards.get(edge.vertex) or (self.leaves.get(edge.vertex), ())
 
     def _join_all(self) -> None:
         joined = set()
-        for place, (card, repeats) in zip(self.outline.ops, self.outline.cards, strict=True):
+        for place, (card, repeats) in self.outline.cards.items():
             inputs = self.graph.vertices[place].inputs
             ports = [position for position in range(len(inputs)) if (card, position) in self.wired]
             for port, position in enumerate(ports):

@@ -39,6 +39,15 @@ export class Camera {
     this.moveTo(spare("width"), spare("height"), scale);
   }
 
+  // Leaves no blank margin on one side while the drawing is cut off on the other.
+  settle() {
+    const along = (at, side) => {
+      const spare = this.room[side] - this.size[side] * this.scale;
+      return spare > 0 ? spare / 2 : clamp(at, spare, 0);
+    };
+    this.moveTo(along(this.x, "width"), along(this.y, "height"));
+  }
+
   zoom(factor, x = this.room.width / 2, y = this.room.height / 2) {
     const scale = clamp(this.scale * factor, ...ZOOM_RANGE);
     const ratio = scale / this.scale;

@@ -4,11 +4,10 @@ import { choices, clamp, formatShape, html, mount, rampLegend, share, svg } from
 import { GraphData, WARNINGS } from "./graph_data.js";
 import { describeSelection } from "./graph_details.js";
 import { Painter } from "./graph_drawing.js";
-import { COLUMN_HEIGHT, frameOf, placeFrames } from "./graph_geometry.js";
+import { READABLE, bestFrame, placeFrames } from "./graph_geometry.js";
 import { Stepper } from "./graph_steps.js";
 
-const READABLE = 0.85; // the smallest scale that the view picks for itself
-const [TALLEST, TALL_ENOUGH_FOR_DETAILS, WIDE_ENOUGH_FOR_COLUMNS] = [660, 470, 620];
+const [TALLEST, TALL_ENOUGH_FOR_DETAILS] = [650, 470];
 const METRICS = { gradient: "Gradient", activation: "Activation", time: "Time", memory: "Memory" };
 
 class GraphView {
@@ -68,7 +67,7 @@ class GraphView {
     const flags = this.data.warningsIn([0, this.data.ops.length]);
     const finder = (kind, word, text) =>
       flags & WARNINGS[kind] && html("button", { class: `inbook-find ${kind}`, click: () => this.find(word) }, text);
-    const finders = [finder("broken", "nan", "Find NaN"), finder("zero", "zero", "Find zero gradients")].filter(Boolean);
+    const finders = [finder("broken", "nan", "Find NaN or inf"), finder("zero", "zero", "Find zero gradients")].filter(Boolean);
     this.metricButtons.press(metric);
     this.legend.replaceChildren(html("span", { class: "inbook-muted" }, title), rampLegend(this.data.ramp, ticks), ...finders);
     this.draw();
@@ -77,13 +76,25 @@ class GraphView {
   // Layout
 
   arrange() {
-    const limit = this.element.clientWidth < WIDE_ENOUGH_FOR_COLUMNS ? Infinity : COLUMN_HEIGHT;
-    this.placed = placeFrames(frameOf(this.data.root, this.opened, limit));
+    this.placed = placeFrames(bestFrame(this.data.root, this.opened, this.element.clientWidth, TALLEST));
     const { width, height } = this.placed[0];
-    this.camera.size = { width, height: height + 8 };
+    this.camera.size = { width, height };
     const scale = clamp(this.element.clientWidth / width, READABLE, 1.15);
     const least = this.details.hidden ? 120 : TALL_ENOUGH_FOR_DETAILS;
-    this.element.style.setProperty("--height", `${clamp(Math.ceil((height + 8) * scale), least, TALLEST)}px`);
+    this.element.style.setProperty("--height", `${clamp(Math.ceil(height * scale), least, TALLEST)}px`);
+  }
+
+  // The boxes that start open were chosen for a wide screen.
+  start() {
+    const isFirst = !this.placed;
+    const fewest = this.data.root.children.length <= 3 ? 1 : 0;
+    this.arrange();
+    while (isFirst && this.opened.size > fewest && this.camera.fittingScale < READABLE) {
+      this.opened.delete([...this.opened].at(-1));
+      this.arrange();
+    }
+    this.camera.fit(READABLE);
+    this.draw();
   }
 
   frame(item) {
@@ -101,6 +112,7 @@ class GraphView {
     } else if (after) {
       const moved = (way) => camera[way] + (before ? (before[way] - after[way]) * camera.scale : 0);
       camera.moveTo(moved("x"), moved("y"));
+      camera.settle();
       camera.reveal(after);
     }
     if (String([...this.opened]) !== String(this.model.get("_opened"))) share(this.model, "_opened", [...this.opened]);
@@ -269,11 +281,7 @@ function render({ model, el }) {
   const watcher = new ResizeObserver(() => {
     if (view.element.clientWidth === width || !view.element.clientWidth) return;
     width = view.element.clientWidth;
-    requestAnimationFrame(() => {
-      view.arrange();
-      view.camera.fit(READABLE);
-      view.draw();
-    });
+    requestAnimationFrame(() => view.start());
   });
   watcher.observe(el);
   return () => {

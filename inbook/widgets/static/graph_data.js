@@ -33,23 +33,27 @@ class Value {
   }
 }
 
+// Stands for an op that one repeat of a loop lacks.
+export const ABSENT = { label: "Not in this repeat", layer: "", inputs: [], forward: null, backward: null, multiplyAdds: 0 };
+ABSENT.outputs = [new Value(null, [[[], "", 0]], [0, -1, -1, []])];
+
 export class GraphData {
   constructor(text, buffer) {
     Object.assign(this, JSON.parse(text));
     this.noise = new Set(this.noise);
-    this.ops = [];
+    const places = new Map(this.ops.map((vertex, place) => [vertex, place]));
     this.vertices = this.vertices.map(([about, inputs, outputs, forward, backward], id) => {
       const [kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds] = this.shared[about];
-      const op = kind === "op" ? this.ops.length : -1;
+      const op = places.get(id) ?? -1;
       const vertex = { id, op, kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds };
       Object.assign(vertex, { inputs, forward, backward });
       vertex.outputs = outputs.map((value) => new Value(buffer, this.shared, value));
-      if (op >= 0) this.ops.push(vertex);
       return vertex;
     });
+    this.ops = this.ops.map((vertex) => this.vertices[vertex] ?? ABSENT);
     for (const op of this.ops) for (const edge of op.inputs) this.value(edge).users.push(op);
     this.items.forEach((item, id) => {
-      Object.assign(item, { id, repeat: 0, stride: (item.end - item.first) / item.count });
+      Object.assign(item, { id, stride: (item.end - item.first) / item.count });
       item.children = item.children.map((child) => Object.assign(this.items[child], { parent: item }));
     });
     this.root = this.items[0];
@@ -72,7 +76,12 @@ export class GraphData {
 
   // A box goes by its last op.
   vertexOf(item) {
-    return item.kind === "leaf" ? this.vertices[item.vertex] : this.ops[this.span(item)[1] - 1];
+    return item.kind === "leaf" ? this.vertices[item.vertex] : this.lastOp(this.span(item));
+  }
+
+  lastOp([first, end]) {
+    while (end > first + 1 && this.ops[end - 1] === ABSENT) end--;
+    return this.ops[end - 1];
   }
 
   nameOf(item) {
@@ -88,7 +97,7 @@ export class GraphData {
     while (item.children.length) {
       item.repeat = Math.floor((op - item.first) / item.stride);
       op -= item.repeat * item.stride;
-      item = item.children.find((child) => child.first <= op && op < child.end);
+      item = item.children.find((child) => child.kind !== "leaf" && child.first <= op && op < child.end);
     }
     return item;
   }

@@ -1,6 +1,6 @@
 // The panel that tells of the selected node.
 import { counted, formatBytes, formatCount, formatNumber, formatSeconds, formatShape, html, range } from "./common.js";
-import { describeVertex } from "./graph_data.js";
+import { ABSENT, describeVertex } from "./graph_data.js";
 
 const MOST_INPUTS = 8;
 const CUTS = {
@@ -74,8 +74,9 @@ function inputList(data, vertex, choose) {
 }
 
 export function describeSelection(data, item, vertex, choose) {
+  if (vertex === ABSENT) return [html("h4", {}, vertex.label), html("p", {}, "Here it needed no gradient, or never ran.")];
   const isBox = item.children.length > 0;
-  const ops = isBox ? data.ops.slice(...data.span(item)) : [vertex];
+  const ops = isBox ? data.ops.slice(...data.span(item)).filter((op) => op !== ABSENT) : [vertex];
   const noGradient = data.canStep || vertex.cut ? "None." : "Not kept by backward().";
   return [
     html("h4", {}, isBox ? `${item.title} ${data.nameOf(item)}` : vertex.label),

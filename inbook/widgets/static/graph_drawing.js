@@ -1,6 +1,6 @@
 // Paints placed frames as SVG. The sizes are those of cards.py.
 import { formatNumber, formatShape, inkOn, range, sizeColor, svg } from "./common.js";
-import { WARNINGS } from "./graph_data.js";
+import { ABSENT, WARNINGS } from "./graph_data.js";
 
 const [TITLE_HEIGHT, ROW_HEIGHT, FIGURE_WIDTH, NUMBER_WIDTH, INSET, TOGGLE] = [28, 20, 70, 62, 10, 16];
 const MOST_CELLS = 48;
@@ -37,7 +37,7 @@ export class Painter {
 
   spanFigure([first, end]) {
     const { data, metric } = this;
-    return data.metrics[metric].addsUp ? data.sum(data.ops.slice(first, end), metric) : this.figure(data.ops[end - 1]);
+    return data.metrics[metric].addsUp ? data.sum(data.ops.slice(first, end), metric) : this.figure(data.lastOp([first, end]));
   }
 
   cell(figure, right, y, height) {
@@ -62,7 +62,7 @@ export class Painter {
       });
     }
     const label = svg("text", { x: INSET, y, class: kind }, text);
-    if (kind !== "weight") return label;
+    if (kind !== "weight" || vertex === ABSENT) return label;
     const weight = this.data.vertices[vertex.inputs[index][0]];
     return svg(
       "g",
@@ -113,8 +113,9 @@ export class Painter {
     const { data } = this;
     const [isBox, middle] = [item.children.length > 0, TITLE_HEIGHT / 2];
     const shape = { width, height: item.height, rx: item.kind === "leaf" && !item.rows.length ? 13 : 7 };
-    const name = data.nameOf(item) || (item.kind === "loop" && !isClosed ? `no. ${item.repeat + 1}` : "");
+    const name = (isClosed && item.closedName) || data.nameOf(item) || (item.kind === "loop" && !isClosed ? `no. ${item.repeat + 1}` : "");
     const states = [item === this.selected && "selected", this.found.has(item) && "found", isBox && "box"];
+    if (data.vertexOf(item) === ABSENT) states.push("absent");
     return svg(
       "g",
       {
@@ -139,11 +140,14 @@ export class Painter {
     );
   }
 
+  isLit({ user, maker }) {
+    return Boolean(this.selected) && (user === this.selected || (!this.isStepping && maker === this.selected));
+  }
+
   wire(wire) {
-    const isLit = this.selected && (wire.user === this.selected || (!this.isStepping && wire.maker === this.selected));
     return svg(
       "g",
-      { class: `inbook-wire ${wire.head} ${wire.isTracked ? "" : "untracked"} ${isLit ? "lit" : ""}` },
+      { class: `inbook-wire ${wire.head} ${wire.isTracked ? "" : "untracked"} ${this.isLit(wire) ? "lit" : ""}` },
       svg("path", { d: roundedPath(wire.points) }),
       wire.head && svg("path", { class: "head", d: wireHead(wire) }),
     );
@@ -152,7 +156,8 @@ export class Painter {
   // In a loop, a shape may change from one repeat to the next.
   label({ x, y, item, output: [op, output, text] }) {
     if (!text) return null;
-    if (op >= 0) text = text.replace(/^\S+/, formatShape(this.data.ops[op + this.data.shift(item)].outputs[output].shape));
+    const maker = op < 0 ? ABSENT : this.data.ops[op + this.data.shift(item)];
+    if (maker !== ABSENT) text = text.replace(/^\S+/, formatShape(maker.outputs[output].shape));
     const width = 6.6 * text.length + 8;
     return svg(
       "g",
@@ -168,7 +173,7 @@ export class Painter {
     const within = (draw) => boxes.map((box) => svg("g", { transform: `translate(${box.x} ${box.y})` }, draw(box)));
     return [
       boxes.slice(1).map(({ x, y, width, height }) => svg("rect", { class: "inbook-room", x, y, width, height, rx: 7 })),
-      within((box) => box.wires.map((wire) => this.wire(wire))),
+      within((box) => box.wires.toSorted((a, b) => this.isLit(a) - this.isLit(b)).map((wire) => this.wire(wire))),
       placed.slice(1).map((frame) => this.card(frame)),
       within((box) => box.labels.map((label) => this.label(label))),
     ].flat();

@@ -3,14 +3,15 @@ import { range } from "./common.js";
 
 const [PADDING, TRACK_GAP, COLUMN_GAP, PORT_GAP] = [14, 16, 44, 22];
 const [LABEL_ROOM, CHANNEL, ARROW_ROOM, RETURN_GAP] = [23, 7, 7, 8];
-export const COLUMN_HEIGHT = 590;
+const COLUMN_HEIGHTS = [Infinity, 880, 720, 600];
+export const READABLE = 0.85;
 const PORT_FRAME = { width: 8, height: 0, axis: 4, ins: [[4, 0]], outs: [[4, 0]] };
 
 const total = (numbers) => numbers.reduce((sum, number) => sum + number, 0);
 
 function closedFrame(item) {
   const { width, height, inputPorts, leaving } = item;
-  const ins = range(inputPorts).map((port) => [width / 2 + (port - (inputPorts - 1) / 2) * PORT_GAP, 0]);
+  const ins = range(inputPorts).map((port) => [width / 2 + (port - item.mainPort) * PORT_GAP, 0]);
   const outs = leaving.map((_, port) => [(width * (port + 0.5)) / leaving.length, height]);
   return { item, isClosed: true, width, height, axis: width / 2, ins, outs, kids: [], wires: [], labels: [] };
 }
@@ -28,7 +29,7 @@ function columnStarts(breaks, heights, most) {
 function openFrame(box, opened, most) {
   const [cells, trunks, channels, breaks] = box.grid;
   const margin = RETURN_GAP * box.returns.length;
-  const top = box.height + PADDING / 2 + margin;
+  const top = box.parent ? box.height + PADDING / 2 + margin : PADDING;
   const limit = Math.max(most - top - PADDING, 200);
   const frames = cells.map((_, node) => (box.children[node] ? frameOf(box.children[node], opened, limit) : PORT_FRAME));
 
@@ -93,20 +94,29 @@ function openFrame(box, opened, most) {
 
   const ins = range(box.inputPorts).map((port) => at(box.children.length + port, [4, 0]));
   const outs = box.leaving.map((_, port) => at(box.children.length + box.inputPorts + port, [4, 0]));
-  box.returns.forEach(([exit, entry], turn) => {
+  [...box.returns].sort((a, b) => outs[b[0]][0] - outs[a[0]][0]).forEach(([exit, entry], turn) => {
     const [gap, [x, y], [backX, backY]] = [(turn + 1) * RETURN_GAP - 2, outs[exit], ins[entry]];
     const side = right + gap + 4;
     const points = [[x, y], [x, y + gap], [side, y + gap], [side, backY - gap], [backX, backY - gap], ins[entry]];
     wires.push({ points, isTracked: true, head: "return" });
   });
-  const [width, height] = [Math.max(right + margin + PADDING, box.width), bottom + margin + PADDING / 2];
+  const [width, height] = [Math.max(right + margin + PADDING, box.width), bottom + margin + PADDING - 4];
   const kids = box.children.map((_, node) => [frames[node], ...corner(node)]);
   return { item: box, width, height, axis: centres[0].get(0) ?? width / 2, ins, outs, kids, wires, labels };
 }
 
-export function frameOf(item, opened, limit) {
+function frameOf(item, opened, limit) {
   const isOpen = item.children.length && (opened.has(item.id) || !item.parent);
   return isOpen ? openFrame(item, opened, limit) : closedFrame(item);
+}
+
+export function bestFrame(root, opened, width, height) {
+  const frames = COLUMN_HEIGHTS.map((limit) => frameOf(root, opened, limit));
+  const scales = frames.map((frame) => Math.min(1, width / frame.width, height / frame.height));
+  const best = Math.max(...scales);
+  if (best >= READABLE) return frames[scales.findIndex((scale) => scale >= Math.max(0.92 * best, READABLE))];
+  const overflow = (frame) => Math.max(frame.width, width / READABLE);
+  return frames.sort((a, b) => overflow(a) - overflow(b) || a.height - b.height)[0];
 }
 
 // Every frame, parents first, with its place in the whole drawing.
