@@ -377,6 +377,7 @@ class Tensor(TensorMethods):
     __setitem__ = subscripts.setitem
     __hash__ = object.__hash__
     __repr__ = _printing.format_tensor
+    _repr_mimebundle_: ClassVar[Callable[..., dict[str, str] | None]]  # bound in inbook/__init__.py
     __dlpack__ = exchange.to_dlpack
 
     def __pos__(self) -> Self:

@@ -25,6 +25,7 @@ TESTED_IN = {
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",
     "widgets/test_graph_view.py": "show_graph",
+    "widgets/test_tensor_view.py": "show",
 }
 
 
@@ -80,5 +81,5 @@ def test_every_public_name_has_a_test():
 
 
 def test_only_a_few_names_are_not_pytorchs():
-    assert sorted(FUNCTIONS.keys() - dir(torch)) == ["alias_torch", "show_graph", "text", "vision"]
+    assert sorted(FUNCTIONS.keys() - dir(torch)) == ["alias_torch", "show", "show_graph", "text", "vision"]
     assert sorted(METHODS.keys() - dir(torch.Tensor)) == []
