@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import base64
+import gc
 import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,18 @@ def to_json(data: object) -> str:
 def json_number(number: float | None) -> float | str | None:
     """JSON has no NaN or infinity, so they travel as text that JavaScript's `Number` reads."""
     return number if number is None or math.isfinite(number) else json.dumps(number)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """A large graph is many small objects and no garbage, so the collector would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class View(anywidget.AnyWidget):

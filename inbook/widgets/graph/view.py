@@ -14,7 +14,7 @@ from inbook.widgets.graph.payload import pack
 from inbook.widgets.graph.picture import paint
 from inbook.widgets.graph.scene import Scene
 from inbook.widgets.graph.text import describe
-from inbook.widgets.view import View
+from inbook.widgets.view import View, collection_paused
 
 if TYPE_CHECKING:
     from inbook import Tensor
@@ -52,4 +52,5 @@ def show_graph(subject: Tensor | Callable[..., Any], /, *inputs: Any, **named_in
     Call it before `loss.backward()`: it works out the gradients on the side, and changes nothing.
     Afterwards it shows the structure, and the gradients that were kept. `print(view)` gives a table.
     """
-    return GraphView(read_graph("show_graph", subject, inputs, named_inputs))
+    with collection_paused():
+        return GraphView(read_graph("show_graph", subject, inputs, named_inputs))
