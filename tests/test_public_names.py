@@ -17,6 +17,7 @@ METHODS = {name: getattr(inbook.Tensor, name) for name in dir(inbook.Tensor) if 
 
 # What one expression can't test, and the file that does.
 TESTED_IN = {
+    "widgets/test_error_view.py": "show_error",
     "core/test_compile.py": "compile",
     "serialization/test_round_trips.py": "save load",
     "backend/test_threads.py": "set_num_threads get_num_threads",
@@ -81,5 +82,12 @@ def test_every_public_name_has_a_test():
 
 
 def test_only_a_few_names_are_not_pytorchs():
-    assert sorted(FUNCTIONS.keys() - dir(torch)) == ["alias_torch", "show", "show_graph", "text", "vision"]
+    assert sorted(FUNCTIONS.keys() - dir(torch)) == [
+        "alias_torch",
+        "show",
+        "show_error",
+        "show_graph",
+        "text",
+        "vision",
+    ]
     assert sorted(METHODS.keys() - dir(torch.Tensor)) == []

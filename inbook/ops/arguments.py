@@ -72,8 +72,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             if result[d] == 1:
                 result[d] = shape[d]
             elif shape[d] not in (1, result[d]):
+                listed = " and ".join(str(each) for each in shapes if each)
                 raise RuntimeError(
-                    f"shapes {' and '.join(map(str, filter(None, shapes)))} don't broadcast: at dimension {d}, "
+                    f"shapes {listed} don't broadcast: at dimension {d}, "
                     f"sizes {result[d]} and {shape[d]} must match, or one of them be 1"
                 )
     return tuple(result)

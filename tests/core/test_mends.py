@@ -2,12 +2,14 @@
 
 import random
 import re
+import traceback
 import warnings
 
 import pytest
 
 import inbook
 from inbook import nn
+from inbook.core.explanation import explanation_of
 
 F = nn.functional
 SIZES = (1, 2, 3, 4, 6)
@@ -109,6 +111,27 @@ def test_every_mend_of_a_call_works(family):
                 else:
                     call(**{**operands, re.match(r"\w+", code)[0]: eval(code, scope)})
     assert count >= 5
+
+
+def test_odd_shapes_never_break_the_describing():
+    rng = random.Random(0)
+    layers = [kind(**settings) for kind, settings in LAYERS if kind is not nn.MultiheadAttention]
+    calls = [*CALLS.values(), *(lambda x, layer=layer: layer(x) for layer in layers)]
+    calls += [
+        lambda x: x.view(rng.choices(range(-2, 4), k=2)),
+        lambda x: x.expand(rng.choices(range(-2, 4), k=2)),
+    ]
+    for call in calls * 25:
+        count = call.__code__.co_argcount - len(call.__defaults__ or ())
+        shapes = [rng.choices(range(4), k=rng.randrange(5)) for _ in range(count)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                call(*map(inbook.zeros, shapes))
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            assert where.line.startswith("raise") or where.filename == __file__, shapes
+            clash = getattr(explanation_of(error), "clash", None)
+            assert clash is None or clash.lineup.clashing, shapes
 
 
 @pytest.mark.parametrize(("kind", "settings"), LAYERS, ids=lambda each: getattr(each, "__name__", ""))

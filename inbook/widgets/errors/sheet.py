@@ -20,7 +20,7 @@ def _origin(verb: str, place: Place) -> dict[str, str]:
 
 
 def _grid(lineup: Lineup, marked: tuple[int, ...]) -> Sheet:
-    """The sizes of each row, by name. A tile's state is "marked", "free" (other sizes would do) or "plain"."""
+    """A tile's state is "marked", "free" (other sizes would do) or "plain"."""
 
     def tile(at: int, size: int | str | None) -> dict[str, str] | None:
         if size is None:
