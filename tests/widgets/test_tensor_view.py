@@ -41,6 +41,11 @@ def test_the_text_has_the_figures_of_the_value_and_the_gradient():
     ]
 
 
+def test_the_title_is_the_variables_name():
+    variables = {"inbook": inbook, "lazy": nn.UninitializedParameter(), "scores": inbook.ones(2)}
+    assert str(eval("inbook.show(scores)", variables)).startswith("scores  2 float32")
+
+
 @pytest.mark.parametrize(
     ("shape", "is_weight", "mode", "axes"),
     [
@@ -85,12 +90,21 @@ def test_every_dtype_is_sent_exactly_whole_or_in_part(dtype):
 def test_odd_tensors_draw_in_every_mode(tensor, open_saved):
     view = inbook.show(tensor)
     shown = open_saved(view)
+    # Each frame is drawn after the click, and the fixture fails on any error in it.
+    press_each = """async (buttons) => {
+        const pages = [];
+        for (const button of buttons) {
+            button.click();
+            await new Promise(requestAnimationFrame);
+            pages.push([button.ariaPressed, button.closest(".inbook-view").innerHTML.includes("NaN")]);
+        }
+        return pages;
+    }"""
+    has_nan = bool(inbook.isnan(tensor[(slice(0, 1),) * tensor.ndim]).any())
+    assert shown.locator("[data-value]").evaluate_all(press_each) == [["true", has_nan]] * len(USED_ROLES)
     for mode in USED_ROLES:
         view.mode = mode
         assert view._picture().height > 0
-        shown.locator(f"[data-value={mode}]").dispatch_event("click")
-        shown.locator(f"[data-value={mode}][aria-pressed=true]").wait_for()
-    assert "NaN" not in shown.inner_html() or tensor.isnan().all()
 
 
 def test_a_billion_elements_are_neither_copied_nor_scanned():

@@ -203,6 +203,11 @@ def _mode_for(axes: arrangement.Axes, guessed: str) -> str:
     return "line" if axes["rows"] is None else "heatmap"
 
 
+def _global_name(tensor: Tensor) -> str:
+    variables = calling_frame().f_globals.items()
+    return next((name for name, value in variables if value is tensor and not name.startswith("_")), "")
+
+
 def show(
     tensor: Tensor,
     /,
@@ -227,8 +232,7 @@ def show(
     if mode is not None and mode not in list(arrangement.USED_ROLES):
         raise ValueError(f"show: mode must be one of {tuple(arrangement.USED_ROLES)}, got {mode!r}")
     if name is None:
-        variables = calling_frame().f_globals.items()
-        name = next((key for key, value in variables if value is tensor and not key.startswith("_")), "")
+        name = _global_name(tensor)
     elif not isinstance(name, str):
         raise TypeError(f"show: name must be a string, got {type(name).__name__}")
     return TensorView(tensor, name, mode=mode, axes=axes, position=position, zoom=zoom)
