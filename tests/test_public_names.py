@@ -25,7 +25,9 @@ TESTED_IN = {
     "test_printing.py": "set_printoptions",
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",
+    "widgets/test_flow.py": "show_gradients",
     "widgets/test_graph_view.py": "show_graph",
+    "widgets/test_summary.py": "summary",
     "widgets/test_tensor_view.py": "show",
 }
 
@@ -86,7 +88,9 @@ def test_only_a_few_names_are_not_pytorchs():
         "alias_torch",
         "show",
         "show_error",
+        "show_gradients",
         "show_graph",
+        "summary",
         "text",
         "vision",
     ]
