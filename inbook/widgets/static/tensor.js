@@ -326,8 +326,10 @@ function render({ model, el }) {
   let request = 0;
   // Several traits change together, and are drawn once.
   const redraw = () => {
-    cancelAnimationFrame(request);
-    request = requestAnimationFrame(() => view.element.clientWidth && view.draw());
+    request ||= requestAnimationFrame(() => {
+      request = 0;
+      if (view.element.clientWidth) view.draw();
+    });
   };
   const reload = () => {
     view.data = unpackTensor(model);
