@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 Receiver: TypeAlias = Callable[[Edge, "Tensor", bool], None]
 
 
+LARGE = 1 << 16  # elements; above this, sparing a buffer is worth the checks of a write in place
+
 # Threads may run backward into the same parameters. The child of a fork gets a lock that nobody holds.
 _accumulating = [threading.RLock()]
 os.register_at_fork(after_in_child=lambda: _accumulating.__setitem__(0, threading.RLock()))
@@ -129,7 +131,15 @@ class BackwardPass:
             given, gradient = gradient, fitted(gradient, layout)
             is_ours = is_ours or gradient._array.storage is not given._array.storage
         if edge in self.totals:
-            gradient, is_ours = self.totals[edge][0] + gradient, True
+            total, may_write = self.totals[edge]
+            in_place = (
+                may_write
+                and not self.create_graph
+                and layout.numel > LARGE
+                and total._array.layout is layout
+                and layout.is_dense
+            )
+            gradient, is_ours = total.add_(gradient) if in_place else total + gradient, True
         self._keep(edge, gradient, is_ours)
 
     def _send_patch(self, edge: Edge, patch: Patch, layout: Layout) -> None:

@@ -22,7 +22,7 @@ def read_history(tensor: Tensor, *, caller: str = "show_graph", with_values: boo
     """The graph that led to a tensor, with the gradients of its sum wherever they can still be had."""
     edge = tracked_edge(caller, "tensor", tensor)
     nodes = ancestors([edge[0]])
-    builder = GraphBuilder(variable_names() | member_names(outermost_modules(nodes)))
+    builder = GraphBuilder(variable_names() | member_names(outermost_modules(node.scope for node in nodes)))
     for node in nodes:
         builder.add_node(node)
     with observed_by(None):

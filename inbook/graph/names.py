@@ -7,9 +7,10 @@ import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from inbook.core.node import Node
 from inbook.core.source import calling_frame
+from inbook.core.state import Scope
 from inbook.core.tensor_base import TensorBase
+from inbook.graph.undoing import is_lazy
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -26,9 +27,9 @@ def key_of(tensor: TensorBase) -> object:
     return tensor._edge or (id(tensor._origin), tensor._array.layout.shape, tensor._array.layout.dtype)
 
 
-def outermost_modules(nodes: Iterable[Node]) -> list[Any]:
+def outermost_modules(scopes: Iterable[Scope]) -> list[Any]:
     found = {}
-    for scope in {id(node.scope): node.scope for node in nodes}.values():
+    for scope in {id(scope): scope for scope in scopes}.values():
         while scope and scope[2]:
             scope = scope[2]
         if scope and (module := scope[0]()) is not None:
@@ -42,6 +43,7 @@ def member_names(modules: Iterable[Any]) -> dict[object, Named]:
         for module in modules
         for role, members in (("parameter", module.named_parameters()), ("buffer", module.named_buffers()))
         for name, tensor in members
+        if not is_lazy(tensor)
     }
 
 
@@ -57,5 +59,5 @@ def variable_names() -> dict[object, Named]:
     return {
         key_of(value): Named(name, value, "variable")  # type: ignore[arg-type]
         for name, value in reversed(variables.items())
-        if isinstance(value, TensorBase) and not name.startswith("_")
+        if isinstance(value, TensorBase) and not name.startswith("_") and not is_lazy(value)
     }

@@ -18,11 +18,11 @@ from inbook.core.source import Cut
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.graph.builder import GraphBuilder
-from inbook.graph.names import Named, key_of, member_names, variable_names
+from inbook.graph.names import Named, key_of, member_names, outermost_modules, variable_names
 from inbook.graph.side_pass import fill_gradients
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Graph, Vertex
-from inbook.graph.undoing import Journal, modules_of, ready_to_run, tensors_in, undone_afterwards
+from inbook.graph.undoing import Journal, is_lazy, modules_of, ready_to_run, tensors_in, undone_afterwards
 from inbook.ops.creation import ones_like
 from inbook.ops.generator import Generator
 from inbook.ops.sampling import randn
@@ -37,8 +37,9 @@ class Recorder:
     """Adds a vertex for each op. It keeps every tensor alive, so that no address is used twice."""
 
     def __init__(self, model: Any, journal: Journal, with_values: bool) -> None:
-        self.model, self.journal, self.with_values = model, journal, with_values
+        self.journal, self.with_values = journal, with_values
         self.builder = GraphBuilder(variable_names() | member_names(modules_of(model)[:1]))
+        self._named: dict[int, object] = {}
         self._alive: list[object] = []
         self._by_memory: dict[object, Edge] = {}
         self._clock = perf_counter()
@@ -47,6 +48,7 @@ class Recorder:
         seconds, builder = perf_counter() - self._clock, self.builder
         if not results:
             return
+        self._learn_names()
         for operand in inputs:
             if isinstance(operand, TensorBase) and operand._edge is None:
                 self._link_to_original(operand)
@@ -72,6 +74,14 @@ class Recorder:
         for operand in tensors_in(inputs):
             self._describe_start(operand)
         self._clock = perf_counter()
+
+    def _learn_names(self) -> None:
+        """A function's modules come to light as they run, and so do a lazy layer's weights."""
+        for module in outermost_modules([current.state.scope]):
+            if id(module) not in self._named:
+                self.builder.names |= member_names([module])
+                if not any(map(is_lazy, (*module.parameters(), *module.buffers()))):
+                    self._named[id(module)] = module
 
     def _register(self, tensor: Tensor, edge: Edge) -> None:
         self._alive += tensor._origin, tensor._array
@@ -132,10 +142,10 @@ def _memory(tensor: TensorBase) -> object:
 
 @contextmanager
 def recording(caller: str, model: Any, inputs: Any, *, with_values: bool) -> Iterator[Recorder]:
-    """Call the recorder's `model` inside this. It leaves no trace on the model, the inputs or the seeds."""
+    """Call the model inside this. It leaves no trace on the model, the inputs or the seeds."""
     if not callable(model):
         raise TypeError(f"{caller}: expected a model or a function to call, got {type_name(model)}")
-    model = ready_to_run(model)
+
     with undone_afterwards(model, inputs) as journal, enable_grad():
         recorder = Recorder(model, journal, with_values)
         with observed_by(recorder):
@@ -151,11 +161,12 @@ def record_run(
     with_values: bool = True,
 ) -> Graph:
     """The graph of `model(*args, **kwargs)`, with its gradients."""
+    model = ready_to_run(model)
     with recording(caller, model, (args, kwargs), with_values=with_values) as recorder:
         for name, value in (*(("input", each) for each in args), *kwargs.items()):
             for tensor in tensors_in(value):
                 recorder.builder.names.setdefault(key_of(tensor), Named(name, tensor, "variable"))
-        returned = recorder.model(*args, **kwargs)
+        returned = model(*args, **kwargs)
         outputs = tensors_in(vars(returned) if dataclasses.is_dataclass(returned) else returned)
         if not outputs:
             raise TypeError(f"{caller}: the model returned no tensor, but a {type_name(returned)}")

@@ -16,7 +16,7 @@ from inbook.core.state import current, observed_by
 from inbook.graph.inventory import Entry, Failure, Held, Inventory, Shapes
 from inbook.graph.recording import Recorder, recording
 from inbook.graph.structure import Line
-from inbook.graph.undoing import ready_to_run, tensors_in
+from inbook.graph.undoing import is_lazy, ready_to_run, tensors_in
 
 NO_INPUTS = "For shapes, FLOPs and activation memory, give example inputs: summary(model, x)."
 NO_TENSORS = "summary calls the model on what you give it. For a shape, give inbook.zeros(shape)."
@@ -30,11 +30,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def _shapes(*values: Any) -> Shapes:
     opened = [vars(x) if dataclasses.is_dataclass(x) and hasattr(x, "__dict__") else x for x in values]
-    return tuple(tuple(tensor.shape) for tensor in tensors_in(opened) if not _is_lazy(tensor))
-
-
-def _is_lazy(tensor: Any) -> bool:
-    return hasattr(tensor, "materialize")
+    return tuple(tuple(tensor.shape) for tensor in tensors_in(opened) if not is_lazy(tensor))
 
 
 def _failure(error: Exception) -> Failure:
@@ -186,7 +182,7 @@ class _Stocktaker:
                     continue
                 is_repeat = id(parameter) in first_names
                 first = first_names.setdefault(id(parameter), f"{entry.path}.{name}" if entry.path else name)
-                shape = None if _is_lazy(parameter) else tuple(parameter.shape)
+                shape = None if is_lazy(parameter) else tuple(parameter.shape)
                 elements = 0 if shape is None else math.prod(shape)
                 size = elements * parameter.dtype.itemsize
                 entry.held.append(
@@ -200,9 +196,7 @@ def take_stock(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> In
     stand_in = ready_to_run(model) if has_run else model
     taker = _Stocktaker(stand_in)
     if has_run:
-        # A lazy model's copy is thrown away, so only the inputs and the seeds need putting back.
-        subject = model if stand_in is model else functools.partial(stand_in)
-        with recording("summary", subject, (args, kwargs), with_values=False) as recorder:
+        with recording("summary", stand_in, (args, kwargs), with_values=False) as recorder:
             taker.add_hooks()
             with observed_by(functools.partial(taker.observe, recorder)):
                 failure = taker.run(args, kwargs)

@@ -49,6 +49,10 @@ def tensors_in(*values: Any) -> list[Any]:
     return list(_tensors_in(values))
 
 
+def is_lazy(tensor: Any) -> bool:
+    return hasattr(tensor, "materialize")
+
+
 def modules_of(model: Any) -> list[Any]:
     """A module and all within it. A bound method stands for its module, and a plain function has none."""
     return list(getattr(getattr(model, "__self__", model), "modules", list)())
@@ -56,8 +60,8 @@ def modules_of(model: Any) -> list[Any]:
 
 def ready_to_run(model: Any) -> Any:
     """The model, or a copy if a run would fix the sizes of its lazy layers."""
-    is_lazy = any(getattr(module, "has_uninitialized_params", bool)() for module in modules_of(model))
-    return copy.deepcopy(model) if is_lazy else model
+    has_lazy = any(getattr(module, "has_uninitialized_params", bool)() for module in modules_of(model))
+    return copy.deepcopy(model) if has_lazy else model
 
 
 _FIELDS = ("_array", "_origin", "_edge", "_base")
@@ -72,7 +76,9 @@ def undone_afterwards(model: Any, inputs: Any) -> Iterator[Journal]:
         *(x for each in attributes for x in each.values() if isinstance(x, dict | list)),
     ]
     contents = [(container, container.copy()) for container in containers]
-    tensors = [(x, [getattr(x, name) for name in _FIELDS]) for x in tensors_in(inputs, attributes)]
+    tensors = [
+        (x, [getattr(x, name) for name in _FIELDS]) for x in tensors_in(inputs, attributes) if not is_lazy(x)
+    ]
     seeds = random.getstate(), np.random.get_state(), default_generator._ready_state()
     state, journal = current.state, Journal()
     outer, state.before_write = state.before_write, journal.note

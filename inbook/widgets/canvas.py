@@ -31,7 +31,7 @@ MOST_PIXELS, LONGEST_SIDE = 8e6, 16_000
 def _font(size: float, bold: bool, mono: bool) -> FontProperties:
     """matplotlib's own fonts. They are wider than browsers', so what fits the picture fits the widget."""
     family = ["DejaVu Sans Mono" if mono else "DejaVu Sans"]
-    return FontProperties(family, "normal", "normal", "bold" if bold else "normal", "normal", size)
+    return FontProperties(family=family, style="normal", weight="bold" if bold else "normal", size=size)
 
 
 @contextmanager

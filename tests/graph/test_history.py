@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 
 import inbook
@@ -70,3 +72,77 @@ def test_functions_and_writes_through_views():
 def test_a_tensor_without_history_is_refused():
     with pytest.raises(RuntimeError, match="does not require grad"):
         read_history(inbook.ones(1))
+
+
+def test_values_that_backward_did_not_save_are_worked_out_again():
+    x = inbook.tensor([1.0, -2.0, 4.0], requires_grad=True)
+    graph = read_history(((x + 1) * 3 - 2).sum())
+    numbers = {
+        vertex.label: vertex.outputs[0].data.numbers for vertex in graph.vertices if vertex.kind == "op"
+    }
+    assert numbers == {"add": (2, -1, 5), "mul": (6, -3, 15), "sub": (4, -5, 13), "sum": (12,)}
+    assert graph.notes == []
+
+
+def test_dropout_and_batch_norm_replay_as_they_ran():
+    model = inbook.nn.Sequential(inbook.nn.Linear(3, 4), inbook.nn.BatchNorm1d(4), inbook.nn.Dropout())
+    for mode in (True, False):
+        out = model.train(mode)(inbook.randn(5, 3))
+        graph = read_history((out + 1).sum())
+        shifted = next(vertex for vertex in graph.vertices if vertex.label == "add")
+        assert shifted.outputs[0].data.numbers == tuple((out + 1).flatten().tolist())
+        assert graph.notes == []
+
+
+def test_values_are_not_made_up_after_a_step():
+    weight = inbook.tensor([1.0, 2.0], requires_grad=True)
+    loss = (weight + 1).sum()
+    weight.data += 1
+    graph = read_history(loss)
+    assert [vertex.outputs[0].data for vertex in graph.vertices if vertex.label == "add"] == [None]
+    assert graph.vertices[-1].outputs[0].data.numbers == (5,)
+    assert "has changed since the forward pass" in graph.notes[0]
+
+
+def test_a_shared_tensor_lists_what_each_user_sent():
+    x = inbook.tensor(3.0, requires_grad=True)
+    graph = read_history(x * x + x)
+    arrivals = graph.vertices[0].outputs[0].arrivals
+    told = [(graph.vertices[op].label, share, total) for op, share, total in arrivals]
+    assert told == [("add", 1, 1), ("mul", 3, 4), ("mul", 3, 7)]
+
+
+def under_no_grad(x):
+    with inbook.no_grad():
+        return x * 2
+
+
+def frozen(x):
+    return x.requires_grad_(False) * 2
+
+
+@pytest.mark.parametrize(
+    ("cut", "reason", "line"),
+    [
+        (lambda x: x.detach(), "detach", "x.detach()"),
+        (lambda x: x.data, "detach", "x.data"),
+        (lambda x: x.detach().numpy().sum() * inbook.ones(2), "", None),
+        (lambda x: x.argmax().float(), "integer", "x.argmax()"),
+        (under_no_grad, "no_grad", "x * 2"),
+        (frozen, "frozen", "requires_grad_(False)"),
+    ],
+)
+def test_a_cut_is_remembered_through_later_ops(cut, reason, line):
+    lost = (cut(inbook.ones(2, requires_grad=True)) + 1).exp()
+    graph = read_history((lost * inbook.ones(2, requires_grad=True)).sum())
+    (data,) = (vertex for vertex in graph.vertices if vertex.kind == "data")
+    assert data.cut == reason
+    assert line in data.cut_line.text if line else data.cut_line is None
+
+
+def test_a_cut_holds_no_history():
+    activation = inbook.ones(2, requires_grad=True) * 2
+    kept, node = activation.detach() + 1, weakref.ref(activation.grad_fn)
+    del activation
+    assert node() is None
+    assert kept.tolist() == [3, 3]

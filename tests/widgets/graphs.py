@@ -1,8 +1,15 @@
 """Graphs written out by hand, so that a test can choose every name and every gradient."""
 
+import math
+
+from inbook.graph.statistics import Statistics
 from inbook.graph.structure import Edge, Graph, Layer, Line, Value, Vertex
 
-MARKUP = "<img src=x onerror=alert(1)>"
+
+def figures(shape, size):
+    """The statistics of a tensor whose elements all have one size."""
+    count, size = math.prod(shape), size or 0.0
+    return Statistics(count, math.isnan(size), 0, 0, size, size, size, 0, size, b"", b"", (size,) * count)
 
 
 class Builder:
@@ -11,8 +18,8 @@ class Builder:
 
     def add(self, kind, label, inputs=(), shape=(), gradient=1.0, layer=None, outputs=1, dtype="float32"):
         layers = () if layer is None else (Layer("", "Net"), Layer(layer, "Block"))
-        line = Line("/tmp/ipykernel_123/456.py", 3, f"    y = {label}(x)") if kind == "op" else None
-        values = (Value(shape, dtype, gradient),) * outputs
+        line = Line("Cell In[1], line 3", f"y = {label}(x)") if kind == "op" else None
+        values = (Value(shape, dtype, grad=None if gradient is None else figures(shape, gradient)),) * outputs
         self.vertices.append(Vertex(kind, label, tuple(inputs), values, layers, line))
         return Edge(len(self.vertices) - 1, 0)
 
@@ -29,7 +36,7 @@ class Builder:
         return self.add("constant", label, (), (), None)
 
     def graph(self, has_all_gradients=True):
-        return Graph(tuple(self.vertices), has_all_gradients)
+        return Graph(self.vertices, [Edge(len(self.vertices) - 1, 0)], has_all_gradients)
 
 
 def dense(layer="head", bias_gradient=0.25, has_all_gradients=True):
@@ -47,28 +54,6 @@ def chain(length):
     x = b.parameter("x")
     for _ in range(length):
         x = b.op("tanh", x)
-    return b.graph()
-
-
-def resnet(blocks=9):
-    b = Builder()
-    shape = (32, 16, 32, 32)
-
-    def conv_norm(x, path, gradient):
-        weight = b.parameter(f"{path}.conv.weight", (16, 16, 3, 3), 90 * gradient)
-        x = b.op("conv2d", x, weight, shape=shape, gradient=gradient, layer=f"{path}.conv")
-        scale, shift = (
-            b.parameter(f"{path}.norm.{name}", (16,), 300 * gradient) for name in ("weight", "bias")
-        )
-        return b.op("batch_norm", x, scale, shift, shape=shape, gradient=gradient, layer=f"{path}.norm")
-
-    x = conv_norm(b.data("images", (32, 3, 32, 32)), "stem", 1e-4)
-    for block in range(blocks):
-        options = {"shape": shape, "gradient": 1e-4 / 1.5**block, "layer": f"blocks.{block}"}
-        y = b.op("relu", conv_norm(x, f"blocks.{block}.0", options["gradient"]), **options)
-        y = conv_norm(y, f"blocks.{block}.1", options["gradient"])
-        x = b.op("relu", b.op("add", y, x, **options), **options)
-    b.op("mean", x)
     return b.graph()
 
 

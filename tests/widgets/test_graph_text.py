@@ -1,7 +1,12 @@
 import pytest
 
-from inbook.widgets.graph_text import describe
+from inbook.graph.gradients import read_gradients
+from inbook.widgets.graph import text
 from tests.widgets.graphs import Builder, chain, dense, recurrent, troubled
+
+
+def describe(graph):
+    return text.describe(graph, read_gradients(graph))
 
 
 def figures(graph):
@@ -69,9 +74,9 @@ def test_an_empty_tensor_has_no_mean_gradient():
 
 
 def test_outputs_are_numbered_and_long_lists_abridged():
-    text = describe(recurrent(10))
-    assert "%5 = add(%4, %1[1])" in text
-    assert "stack(%3, %5, %7, %9, %11, … 5 more)" in text
+    table = describe(recurrent(10))
+    assert "%5 = add(%4, %1[1])" in table
+    assert "stack(%3, %5, %7, %9, %11, … 5 more)" in table
 
 
 def test_a_long_table_keeps_both_ends():
@@ -83,8 +88,3 @@ def test_a_long_table_keeps_both_ends():
 
 def test_control_characters_in_a_name_are_spelled_out():
     assert r"a\nb\x1b.weight" in describe(dense("a\nb\x1b"))
-
-
-def test_says_how_to_get_the_gradients_that_backward_freed():
-    assert "retain_graph=True" in describe(dense(has_all_gradients=False))
-    assert "retain_graph" not in describe(dense())

@@ -4,14 +4,17 @@ import json
 import subprocess
 import sys
 import weakref
+from xml.etree import ElementTree
 
 import ipywidgets
+import matplotlib
 import pytest
 
 import inbook
 from inbook import nn
-from inbook.widgets import GraphView
-from tests.widgets.graphs import troubled
+from inbook.widgets.graph.view import GraphView
+from tests.widgets.graphs import dense, troubled
+from tests.widgets.jupyterlab import MARKUP
 
 
 def small_network():
@@ -36,7 +39,10 @@ def test_the_bundle_has_a_widget_a_picture_and_text():
 
 
 def test_nan_and_infinity_reach_the_browser_as_valid_json():
-    assert "∇ NaN" in json.dumps(GraphView(troubled()).get_state(), allow_nan=False, ensure_ascii=False)
+    x = inbook.zeros((), requires_grad=True)
+    sent = inbook.show_graph(x.sqrt() + x * x.log())._data
+    assert '"NaN"' in sent
+    json.loads(sent, parse_constant=pytest.fail)
 
 
 def test_shows_the_gradients_that_backward_will_give():
@@ -80,3 +86,42 @@ def test_drawing_leaves_pyplot_alone_and_exits_cleanly():
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert result.stdout == "False\n"
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("name", [MARKUP, "</script><!-- $\\frac$ 層\n"])
+def test_saved_files_keep_names_as_text(name, tmp_path):
+    view = GraphView(dense(name))
+    for suffix in ("PNG", "svg", "html"):
+        view.save(tmp_path / f"graph.{suffix}")
+    assert (tmp_path / "graph.PNG").read_bytes().startswith(b"\x89PNG")
+    tags = {element.tag.rpartition("}")[2] for element in ElementTree.parse(tmp_path / "graph.svg").iter()}
+    assert "path" in tags and not tags & {"img", "script"}
+    page = (tmp_path / "graph.html").read_text("utf-8")
+    assert page.count("</script>") == 2 and "<img" not in page and "<!--" not in page
+    with pytest.raises(ValueError, match=r"\.png, \.svg or \.html"):
+        view.save(tmp_path / "graph.pdf")
+
+
+def test_the_picture_follows_the_view_but_not_the_users_style():
+    view = inbook.show_graph(small_network()[1])
+    plain = view._picture().render("png")
+    with matplotlib.rc_context(
+        {"text.usetex": True, "font.size": 30, "savefig.bbox": "tight", "text.color": "red"}
+    ):
+        assert view._picture().render("png") == plain
+    for view.color_by in ("activation", "time", "memory"):
+        assert view._picture().render("png") != plain
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ((0.5,), TypeError, "a Tensor or a model, got float"),
+        ((inbook.ones(1), inbook.ones(1)), TypeError, "a tensor alone"),
+        ((lambda: 3,), TypeError, "returned no tensor"),
+        ((inbook.ones(1),), RuntimeError, "does not require grad"),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        inbook.show_graph(*arguments)

@@ -94,14 +94,17 @@ def _fold_once(items: list[Item], way: int) -> list[Item]:
     for place in reversed(range(len(items))):
         following[place], latest[hashes[place]] = latest.get(hashes[place], 0), place
     folded: list[Item] = []
-    start = 0
+    start, after_loop = 0, -1
     while start < len(items):
         period, count = _longest_run(items, hashes, following, start)
+        if count > 1 and start == after_loop and hashes[start - 1] in hashes[start : start + period]:
+            period = count = 1  # an outer loop, which the next pass will find from its true start
         item, body, end = items[start], items[start : start + period], start + period * count
         if count > 1:
             item = _loop(items[start:end], period)
             del folded[len(folded) - _absorb(item, body, folded[-period:], -1) :]
             end += _absorb(item, body, items[end : end + period], 1)
+            after_loop = end
             item.likeness = likeness_of((item.count, item.repeat), "", body)
             if period > 2:  # a loop that was found from outside may hold loops of its own
                 item.children = fold(body)

@@ -29,10 +29,10 @@ MARGIN, HEADER_HEIGHT, NOTE_HEIGHT, RAMP_WIDTH, MOST_CELLS = 16, 46, 17, 210, 48
 BADGES = {metrics.BROKEN: ("!", colors.BROKEN), metrics.ZERO: ("0", WARNING), metrics.CUT: ("✂", MUTED)}
 
 
-def _placed(frame: Frame, x: float, y: float) -> Iterator[tuple[Frame, float, float]]:
+def placed_frames(frame: Frame, x: float, y: float) -> Iterator[tuple[Frame, float, float]]:
     yield frame, x, y
     for kid, left, top in frame.kids:
-        yield from _placed(kid, x + left, y + top)
+        yield from placed_frames(kid, x + left, y + top)
 
 
 class _Painter:
@@ -134,7 +134,7 @@ class _Painter:
             self.canvas.polygon([(x, y - 4), (x - 4, y + 4), (x + 4, y + 4)], ACCENT)
 
     def graph(self, root: Frame, x: float, y: float) -> None:
-        placed = list(_placed(root, x, y))
+        placed = list(placed_frames(root, x, y))
         for frame, x, y in placed[1:]:
             if frame.kids:
                 self.canvas.box(x, y, frame.width, frame.height, "#1f232807", WIRE, radius=7)

@@ -19,6 +19,7 @@ class Scene:
         outline = Outline(graph)
         write_cards(Wiring(outline))
         self.graph, self.root, self.items = graph, outline.root, outline.items
+        self.cards = outline.cards
         for item in self.items:
             item.grid = arrange(item) if item.children else None
         self.gradients = read_gradients(graph)
@@ -28,7 +29,7 @@ class Scene:
     def frame(self, opened: set[int]) -> Frame:
         return best_frame(self.root, opened, *SCREEN)
 
-    def _fits(self, opened: set[int]) -> bool:
+    def fits(self, opened: set[int]) -> bool:
         frame = self.frame(opened)
         return READABLE * frame.width <= SCREEN[0] and READABLE * frame.height <= SCREEN[1]
 
@@ -44,10 +45,10 @@ class Scene:
             is_lone = (
                 not opened and len(level) == 1 and len(self.root.children) <= 3
             )  # closed, it says too little
-            if not (is_lone or self._fits({*opened, *(box.id for box in level)})):
+            if not (is_lone or self.fits({*opened, *(box.id for box in level)})):
                 tried, level = level[:MOST_TRIES], []
                 for box in tried:
-                    if self._fits({*opened, box.id, *(other.id for other in level)}):
+                    if self.fits({*opened, box.id, *(other.id for other in level)}):
                         level.append(box)
             opened += [box.id for box in level]
         return opened
