@@ -146,7 +146,7 @@ class BackwardPass:
         total, is_ours = self.totals.get(edge) or (filled(layout.reported.like(), 0), True)
         if not is_ours or total._array.layout.repeats_elements or (self.create_graph and edge in self.totals):
             total = clone(total)
-        patch.select(total).add_(patch.values)
+        patch.add_to(total)
         self._keep(edge, total, True)
 
     def _keep(self, edge: Edge, gradient: Tensor, is_ours: bool) -> None:

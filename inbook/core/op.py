@@ -49,12 +49,12 @@ class View(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """What a rule may return for a gradient that is zero outside one view of the input.
+    """What a rule may return for a gradient that is zero outside one part of the input.
 
     The engine adds all of an input's patches into one buffer, so a loop over slices takes linear time.
     """
 
-    select: Callable[[Tensor], Tensor]
+    add_to: Callable[[Tensor], object]  # adds the values to their part of a whole gradient
     values: Tensor
 
 

@@ -28,6 +28,7 @@ class _MeasuringPass(BackwardPass):
         super().__init__(self._measure, retain_graph=True, run_hooks=False)
         self.builder = builder
         self.uses = Counter(node.inputs[position] for node in builder.places for position in node.tracked)
+        self.waiting = self.uses.copy()
         self.sender: int | None = None
         self.measuring_seconds = 0.0
 
@@ -39,6 +40,11 @@ class _MeasuringPass(BackwardPass):
         self.measuring_seconds, start = 0.0, perf_counter()
         super()._step(node, gradients, wanted)
         self.builder.vertices[sender].backward_seconds = perf_counter() - start - self.measuring_seconds
+        # Leaves come last in the queue, and their gradients would all be held until then.
+        for position in wanted:
+            self.waiting[edge := node.inputs[position]] -= 1
+            if not self.waiting[edge] and isinstance(edge[0], Leaf):
+                self._collect(edge)
 
     def _send(self, edge: Edge, gradient: Tensor, layout: Layout, is_ours: bool) -> None:
         share = fitted(gradient, layout)

@@ -41,7 +41,9 @@ DIAGONAL: Op = Op(
     "offset dim1 dim2",
     infer=_infer_diagonal,
     gradients=[
-        lambda grad, offset, dim1, dim2: Patch(lambda whole: diagonal(whole, offset, dim1, dim2), grad)
+        lambda grad, offset, dim1, dim2: Patch(
+            lambda whole: diagonal(whole, offset, dim1, dim2).add_(grad), grad
+        )
     ],
 )
 

@@ -10,7 +10,7 @@ from inbook.core.apply import apply
 from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous, copy_walks, merged_walks
-from inbook.core.op import Call, Kind, Op
+from inbook.core.op import Call, Kind, Op, Patch
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_expands, check_same_dtype, integer, wrap_dim
 from inbook.ops.comparison import fill_value
@@ -270,11 +270,12 @@ def _infer_embedding(weight: Layout, input: Layout, padding: int | None) -> Call
     return _infer_index(weight, input, (0,), False)
 
 
-def _embedding_gradient(grad: Tensor, weight_layout: Layout, input: Tensor, padding: int | None) -> Tensor:
-    total = _index_gradient(grad, weight_layout, [input], (0,), False)
+def _embedding_gradient(grad: Tensor, weight_layout: Layout, input: Tensor, padding: int | None) -> Patch:
     if padding is not None:
-        total[padding] = 0
-    return total
+        grad = grad.masked_fill((input == padding % weight_layout.shape[0]).unsqueeze(-1), 0)
+    return Patch(
+        lambda whole: apply_in_place(INDEX_PUT, whole, (whole, grad, input), ((0,), False, True)), grad
+    )
 
 
 EMBEDDING = Op(

@@ -276,7 +276,11 @@ SLICE: Op = Op(
     "input *starts#",
     "cuts",
     infer=_infer_slice,
-    gradients=[lambda grad, starts, cuts: Patch(lambda whole: apply(SLICE, (whole, *starts), (cuts,)), grad)],
+    gradients=[
+        lambda grad, starts, cuts: Patch(
+            lambda whole: apply(SLICE, (whole, *starts), (cuts,)).add_(grad), grad
+        )
+    ],
 )
 
 

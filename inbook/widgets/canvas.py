@@ -121,7 +121,7 @@ class Canvas:
     def image(self, pixels: Any, x: float, y: float, width: float, height: float) -> None:
         """Stretch an array (rows, columns, 3 or 4) of colours over a rectangle, with sharp edges."""
         place = TransformedBbox(Bbox.from_extents(x, y + height, x + width, y), self._transform)
-        image = BboxImage(place, interpolation="nearest", origin="upper")
+        image = BboxImage(place, interpolation="nearest", origin="lower")
         image.set_data(pixels)
         self._add(image)
 

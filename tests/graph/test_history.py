@@ -3,6 +3,7 @@ import weakref
 import pytest
 
 import inbook
+from inbook.backend.library import lib
 from inbook.graph.history import read_history
 
 
@@ -146,3 +147,17 @@ def test_a_cut_holds_no_history():
     del activation
     assert node() is None
     assert kept.tolist() == [3, 3]
+
+
+def test_weight_gradients_are_dropped_one_by_one():
+    model = inbook.nn.Sequential(*(inbook.nn.Linear(256, 256) for _ in range(20)))
+    probe, live = inbook.ones((), requires_grad=True), []
+
+    class Probe(inbook.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.expand(1, 256).clone())
+        backward = staticmethod(lambda ctx, grad: (live.append(lib.ib_live_bytes()), grad.sum())[1])
+
+    loss = model(Probe.apply(probe)).sum()
+    before = lib.ib_live_bytes()
+    read_history(loss)
+    assert live[0] - before < 2 * 256 * 256 * 4

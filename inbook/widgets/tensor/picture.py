@@ -102,7 +102,7 @@ def _plane(
         down, along = divmod(place, tiling.across)
         x, y = left + along * (width + GAP), TOP + down * (height + GAP)
         colors = _colors(tile, snapshot, mode == "images")
-        canvas.image(colors[::-1], x, y, width, height)  # it draws the first row at the bottom
+        canvas.image(colors, x, y, width, height)
         if tiling.has_numbers:
             for (row, column), value in np.ndenumerate(tile[0]):
                 text = (
