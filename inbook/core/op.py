@@ -57,6 +57,10 @@ class Patch(NamedTuple):
     add_to: Callable[[Tensor], object]  # adds the values to their part of a whole gradient
     values: Tensor
 
+    @classmethod
+    def of_view(cls, select: Callable[[Tensor], Any], values: Tensor) -> Patch:
+        return cls(lambda whole: select(whole).add_(values), values)
+
 
 ALL_OPS: list[Op] = []
 

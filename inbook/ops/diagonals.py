@@ -41,8 +41,8 @@ DIAGONAL: Op = Op(
     "offset dim1 dim2",
     infer=_infer_diagonal,
     gradients=[
-        lambda grad, offset, dim1, dim2: Patch(
-            lambda whole: diagonal(whole, offset, dim1, dim2).add_(grad), grad
+        lambda grad, offset, dim1, dim2: Patch.of_view(
+            lambda whole: diagonal(whole, offset, dim1, dim2), grad
         )
     ],
 )

@@ -277,9 +277,7 @@ SLICE: Op = Op(
     "cuts",
     infer=_infer_slice,
     gradients=[
-        lambda grad, starts, cuts: Patch(
-            lambda whole: apply(SLICE, (whole, *starts), (cuts,)).add_(grad), grad
-        )
+        lambda grad, starts, cuts: Patch.of_view(lambda whole: apply(SLICE, (whole, *starts), (cuts,)), grad)
     ],
 )
 
