@@ -81,6 +81,11 @@ class Figures(NamedTuple):
     infinities: int
     is_sampled: bool
 
+    @property
+    def is_centred(self) -> bool:
+        """Whether the mean is only rounding error, which differs from one processor to the next."""
+        return abs(self.mean) < 1e-6 * self.deviation
+
 
 def figures_of(array: Array, most_scanned: float = MOST_SCANNED) -> Figures:
     """Exact figures, unless that means reading more than `most_scanned` elements."""
@@ -113,7 +118,10 @@ def _figures_line(tensor: Tensor) -> str:
     digits = 4 if tensor.is_floating_point() else 15
     parts: list[str] = []
     if not math.isnan(found.minimum):
-        parts += f"range {found.minimum:.{digits}g} to {found.maximum:.{digits}g}", f"mean {found.mean:.4g}"
+        parts += (
+            f"range {found.minimum:.{digits}g} to {found.maximum:.{digits}g}",
+            f"mean {'≈0' if found.is_centred else format(found.mean, '.4g')}",
+        )
     if tensor.is_floating_point():
         parts.append(f"{found.nans:,} NaN")
     if found.infinities:

@@ -109,3 +109,9 @@ def test_functions_views_and_earlier_history_join_the_graph():
     assert {"exp", "Twice", "sum"} <= set(ops(graph)) and "mul" not in ops(graph)
     first = next(vertex for vertex in graph.vertices if vertex.label == "start")
     assert first.outputs[0].gradient == pytest.approx(2 * np.e)
+
+
+def test_a_detach_between_layers_belongs_to_neither():
+    first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+    graph = record_run(lambda x: second(first(x).detach()), (inbook.ones(2),), {})
+    assert [vertex.layers for vertex in graph.vertices if vertex.label == "detach"] == [()]

@@ -92,6 +92,8 @@ class Snapshot:
             text = "nothing finite"
         else:
             low, high, mean, deviation = (format_number(number, digits) for number in self.figures[:4])
+            if self.figures.is_centred:
+                mean = "≈0"
             if not self.array.layout.dtype.is_floating_point:
                 low, high = (f"{number:.15g}" for number in self.figures[:2])
             text = (
