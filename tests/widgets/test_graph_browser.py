@@ -54,8 +54,11 @@ def draw(rows=5):
     page.locator(".noUi-handle").press("ArrowRight")
     expect(driven).to_contain_text("6×4")
     expect(view).to_have_css("background-color", "rgb(255, 255, 255)")
+    fitted = beside.locator(".inbook-drawing").get_attribute("transform")
     use_dark_theme(page)
     expect(view).to_have_css("background-color", "rgb(17, 17, 17)")
+    # Changing the theme hides the page for a moment, when a view has no width.
+    expect(beside.locator(".inbook-drawing")).to_have_attribute("transform", fitted)
 
 
 @pytest.mark.parametrize("program", programs.PROGRAMS)

@@ -172,6 +172,6 @@ def best_frame(root: Item, opened: Container[int], width: float, height: float) 
         return next(
             frame
             for frame, scale in zip(frames, scales, strict=True)
-            if scale >= max(0.92 * max(scales), READABLE)
+            if scale >= max(0.97 * max(scales), READABLE)
         )
     return min(frames, key=lambda frame: (max(frame.width, width / READABLE), frame.height))

@@ -88,6 +88,7 @@ def pack(scene: Scene) -> tuple[str, bytes]:
     data = {
         "title": headline(graph),
         "notes": graph.notes,
+        "hasAllGradients": graph.has_all_gradients,
         "canStep": graph.has_all_gradients and any(gradient.mean is not None for gradient in scene.gradients),
         "items": list(map(_item, scene.items)),
         "ops": scene.root.ops,

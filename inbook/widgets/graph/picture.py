@@ -43,7 +43,8 @@ class _Painter:
         vertex, size = self.scene.graph.vertices[place], self.metric.figures[place]
         is_gradient = self.color_by == "gradient"
         if size is None:
-            return "frozen" if is_gradient and vertex.cut == "frozen" else "", None
+            is_missed = vertex.kind == "parameter" and self.scene.graph.has_all_gradients
+            return ("frozen" if vertex.cut == "frozen" else "no grad" * is_missed) * is_gradient, None
         if self.metric.adds_up:
             return self.metric.format(size), size
         statistics = vertex.outputs[0].grad if is_gradient else vertex.outputs[0].data

@@ -21,11 +21,10 @@ class _Slot:
 
 
 def _tracked(graph: Graph) -> list[bool]:
-    tracked: list[bool] = []
-    for vertex in graph.vertices:
-        inherits = not vertex.cut and any(tracked[edge.vertex] for edge in vertex.inputs)
-        tracked.append(vertex.kind == "parameter" or inherits)
-    return tracked
+    """Which vertices a gradient reaches. After backward, the graph is a history, where it reached every op."""
+    if graph.has_all_gradients:
+        return [any(value.grad for value in vertex.outputs) for vertex in graph.vertices]
+    return [vertex.kind in ("op", "parameter") and not vertex.cut for vertex in graph.vertices]
 
 
 def _shared_box(items: list[Item]) -> Item:
@@ -71,7 +70,8 @@ class Wiring:
         for place, users in uses.items():
             leaf = vertices[place]
             if leaf.kind == "constant" or leaf.is_member or len(users) > MOST_USES:
-                users = [user for user in users if user in self.wired]
+                start = users[0] if place == first_data and not leaf.is_member else None
+                users = [user for user in users if user in self.wired or user == start]
             users = [
                 (card, position)
                 for card, position in users
@@ -81,12 +81,18 @@ class Wiring:
             if users:
                 self.wired.update(users)
                 is_input = leaf.variable or place == first_data
-                self._add_leaf(
-                    place, self.outline.root if is_input else _shared_box([card for card, _ in users])
-                )
+                self._add_leaf(place, self.outline.root if is_input else self._home(users))
         for result in self.graph.results:
             if result.vertex not in self.outline.cards and result.vertex not in self.leaves:
                 self._add_leaf(result.vertex, self.outline.root)
+
+    def _home(self, users: list[tuple[Item, int]]) -> Item:
+        """The box for a leaf. What a module's first op starts from was handed to it, so it stands outside."""
+        box, first = _shared_box([card for card, _ in users]), users[0][0]
+        is_start = not any(edge.vertex in self.outline.cards for edge in self.graph.vertices[first.vertex].inputs)
+        while is_start and box.kind == "module" and box.parent and box.first == first.first:
+            box = box.parent
+        return box
 
     def _add_leaf(self, place: int, box: Item) -> None:
         self.leaves[place] = Item("leaf", self.graph.vertices[place].label, [], vertex=place)

@@ -278,11 +278,13 @@ function render({ model, el }) {
   model.on("change:color_by", recolor);
   recolor();
   let width = 0; // unknown until the host has put the view on the page
-  const watcher = new ResizeObserver(() => {
-    if (view.element.clientWidth === width || !view.element.clientWidth) return;
-    width = view.element.clientWidth;
-    requestAnimationFrame(() => view.start());
-  });
+  const watcher = new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      if (view.element.clientWidth === width || !view.element.clientWidth) return;
+      width = view.element.clientWidth;
+      view.start();
+    }),
+  );
   watcher.observe(el);
   return () => {
     watcher.disconnect();

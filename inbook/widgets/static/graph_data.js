@@ -17,6 +17,15 @@ function readStatistics(buffer, start) {
   return read;
 }
 
+// The mean size over all of an op's outputs, as in gradients.py.
+function pooled(all) {
+  if (all.length === 1) return all[0];
+  const known = all.filter((each) => each?.elements);
+  const total = (amount) => known.reduce((sum, each) => sum + amount(each), 0);
+  const size = total((each) => each.size * each.elements) / total((each) => each.elements);
+  return known.length ? { size, figure: size } : null;
+}
+
 class Value {
   constructor(buffer, shared, [form, data, grad, arrivals]) {
     [this.shape, this.dtype, this.bytes] = shared[form];
@@ -107,8 +116,9 @@ export class GraphData {
     const value = vertex.outputs[0];
     if (metric === "gradient" && this.noise.has(vertex.id)) return { size: 0, text: "∇ ≈0" };
     if (this.metrics[metric].addsUp) return this.sum([vertex], metric);
-    const statistics = metric === "gradient" ? vertex.outputs.find((each) => each.starts.grad >= 0)?.grad : value.data;
-    if (statistics?.size == null) return { text: metric === "gradient" && vertex.cut === "frozen" ? "frozen" : "" };
+    const statistics = metric === "gradient" ? pooled(vertex.outputs.map((each) => each.grad)) : value.data;
+    const reason = vertex.cut === "frozen" ? "frozen" : vertex.kind === "parameter" && this.hasAllGradients ? "no grad" : "";
+    if (statistics?.size == null) return { text: metric === "gradient" ? reason : "" };
     return { size: statistics.size, text: (metric === "gradient" ? "∇ " : "") + formatNumber(statistics.figure) };
   }
 

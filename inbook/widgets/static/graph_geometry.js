@@ -114,7 +114,7 @@ export function bestFrame(root, opened, width, height) {
   const frames = COLUMN_HEIGHTS.map((limit) => frameOf(root, opened, limit));
   const scales = frames.map((frame) => Math.min(1, width / frame.width, height / frame.height));
   const best = Math.max(...scales);
-  if (best >= READABLE) return frames[scales.findIndex((scale) => scale >= Math.max(0.92 * best, READABLE))];
+  if (best >= READABLE) return frames[scales.findIndex((scale) => scale >= Math.max(0.97 * best, READABLE))];
   const overflow = (frame) => Math.max(frame.width, width / READABLE);
   return frames.sort((a, b) => overflow(a) - overflow(b) || a.height - b.height)[0];
 }
