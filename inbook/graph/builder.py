@@ -16,6 +16,7 @@ from inbook.core.state import Scope
 from inbook.graph.names import Named
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Layer, Line, Value, Vertex
+from inbook.ops.in_place import WRITE_VIEW
 
 
 def _is_setting(op: Op | None, position: int, layout: Layout) -> bool:
@@ -59,6 +60,12 @@ class GraphBuilder:
             outer = self.layers(scope[2])
             self._layers[id(scope)] = scope, (*outer, Layer(*self._layer_names(scope)[-1], len(self._layers)))
         return self._layers[id(scope)][1]
+
+    def outermost_calls(self) -> dict[int, object]:
+        """The module of each `Layer.call` that no other module made."""
+        return {
+            layers[0].call: scope[0]() for scope, layers in self._layers.values() if scope and not scope[2]
+        }
 
     def _append(self, vertex: Vertex) -> int:
         self.vertices.append(vertex)
@@ -121,7 +128,8 @@ class GraphBuilder:
         else:
             op = step.plan.op if isinstance(step, OpNode) else None
             results = step.output_layouts[: step.differentiable_outputs]
-            place = self.add_op(op, step.origin, step.scope, step.inputs, step.input_layouts, results)
+            origin = ("copy_", step.origin[1]) if op is WRITE_VIEW else step.origin  # not the view's own op
+            place = self.add_op(op, origin, step.scope, step.inputs, step.input_layouts, results)
         self.places[step] = place
         if named and named.role == "variable":
             self.vertices[place].variable = named.name

@@ -47,7 +47,7 @@ def member_names(modules: Iterable[Any]) -> dict[object, Named]:
     }
 
 
-def variable_names() -> dict[object, Named]:
+def _callers_variables() -> dict[str, Any]:
     frame = calling_frame()
     if frame.f_globals is vars(contextlib) and frame.f_back:  # on the way into a recording
         frame = frame.f_back
@@ -56,8 +56,17 @@ def variable_names() -> dict[object, Named]:
     variables = {**frame.f_globals, **frame.f_locals}
     if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(frame.f_locals, dict):
         frame.f_locals.clear()  # before Python 3.13 this is a snapshot, which would keep the locals alive
+    return {name: value for name, value in reversed(variables.items()) if not name.startswith("_")}
+
+
+def model_names(modules: dict[int, object]) -> dict[int, str]:
+    names = {id(value): name for name, value in _callers_variables().items() if value is not None}
+    return {call: names[id(module)] for call, module in modules.items() if id(module) in names}
+
+
+def variable_names() -> dict[object, Named]:
     return {
         key_of(value): Named(name, value, "variable")  # type: ignore[arg-type]
-        for name, value in reversed(variables.items())
-        if isinstance(value, TensorBase) and not name.startswith("_") and not is_lazy(value)
+        for name, value in _callers_variables().items()
+        if isinstance(value, TensorBase) and not is_lazy(value)
     }

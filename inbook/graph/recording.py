@@ -13,12 +13,13 @@ from inbook.autograd.grad_mode import enable_grad
 from inbook.core.apply import history_entries
 from inbook.core.errors import type_name
 from inbook.core.layout import NUMBERS
+from inbook.core.node import Leaf
 from inbook.core.op import Op
 from inbook.core.source import Cut
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.graph.builder import GraphBuilder
-from inbook.graph.names import Named, key_of, member_names, outermost_modules, variable_names
+from inbook.graph.names import Named, key_of, member_names, model_names, outermost_modules, variable_names
 from inbook.graph.side_pass import fill_gradients
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Graph, Vertex
@@ -104,6 +105,8 @@ class Recorder:
         if tensor._edge[0] not in self.builder.places:
             for node in ancestors([tensor._edge[0]], known=self.builder.places):
                 self.builder.add_node(node)
+                if isinstance(node, Leaf) and (leaf := node.variable) is not None:
+                    self.journal.note_gradient(leaf)
 
     def _link_to_original(self, tensor: TensorBase) -> None:
         """`detach` is no op, but it keeps the memory of a tensor that has a vertex."""
@@ -185,9 +188,10 @@ def record_run(
             tracked = [output for output in outputs if output._edge is not None]
             losses = [output for output in tracked if output.ndim == 0]
             roots = [(loss, ones_like(loss)) for loss in losses] or [(x, _random_pull(x)) for x in tracked]
-            has_all = fill_gradients(recorder.builder, [(x._edge, pull) for x, pull in roots if x._edge])
-    notes = [NO_LOSS] if tracked and not losses else []
-    return _leading_to_results(Graph(recorder.builder.vertices, results, has_all, notes))
+            lack = fill_gradients(recorder.builder, [(x._edge, pull) for x, pull in roots if x._edge], caller)
+    notes = lack + [NO_LOSS] * bool(tracked and not losses)
+    models = model_names(recorder.builder.outermost_calls())
+    return _leading_to_results(Graph(recorder.builder.vertices, results, not lack, notes, models))
 
 
 def _random_pull(output: Tensor) -> Tensor:

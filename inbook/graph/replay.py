@@ -13,13 +13,14 @@ from inbook.core.plan import Plan
 from inbook.core.tensor_base import wrap
 from inbook.graph.builder import GraphBuilder
 from inbook.graph.names import key_of
-from inbook.graph.statistics import measure
+from inbook.graph.statistics import Statistics, measure
 from inbook.ops.copying import clone
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 CHANGED = "A weight or an input has changed since the forward pass, so the values in between are unknown."
+RUINED = "A weight now holds NaN or infinity, so the values of the forward pass can't be worked out again."
 
 
 def _key(node: Node, position: int) -> Any:
@@ -27,14 +28,14 @@ def _key(node: Node, position: int) -> Any:
     return entry if position in node.tracked else (id(entry), layout.shape, layout.dtype)
 
 
-def _saved_tensors(nodes: list[Node]) -> dict[object, Tensor]:
-    """What backward is keeping, and nothing has written over."""
+def _saved_tensors(nodes: list[Node], is_intact: bool) -> dict[object, Tensor]:
+    """What backward is keeping, and nothing has written over. A checkpoint computes its own afresh."""
     return {
         _key(node, place) if place < len(node.inputs) else (node, place - len(node.inputs)): wrap(
             array, node.origin
         )
         for node in nodes
-        if isinstance(node, OpNode)
+        if isinstance(node, OpNode) and (is_intact or isinstance(node.saved, list))
         for place, array, version in node.saved
         if not array.layout.is_number and array.storage.version == version
     }
@@ -65,21 +66,46 @@ def _run_again(node: Node, known: dict[object, Tensor]) -> Tensor | None:
         return None
 
 
+def _is_finite(figures: Statistics | None) -> bool:
+    return figures is None or not (figures.nans or figures.infinities)
+
+
+def _forget_unproven(
+    builder: GraphBuilder, replayed: set[Node], held: dict[object, Tensor], can_compare: bool
+) -> None:
+    """Keep a replayed value only if the replay went on from it to a tensor that is still held, and agrees."""
+    proven: set[Node] = set()
+    for node in reversed(builder.places):
+        if node not in replayed:
+            continue
+        value = builder.value((node, 0))
+        actual = measure(held[node, 0]) if (node, 0) in held else None
+        if can_compare and (repr(actual) == repr(value.data) if actual else node in proven):
+            proven.update(node.inputs[position][0] for position in node.tracked)
+        else:
+            value.data = actual
+
+
 @no_grad()
-def fill_values(builder: GraphBuilder, result: Tensor) -> list[str]:
-    """Give each value its statistics and each op its time, as far as they can be had. Returns any notes."""
+def fill_values(builder: GraphBuilder, result: Tensor, is_intact: bool) -> list[str]:
+    """Give each value its statistics and each op its time, as far as they can be had. Returns any notes.
+
+    `is_intact` says that backward could still run, so nothing that it saved has changed.
+    """
     nodes = list(builder.places)
-    saved = _saved_tensors(nodes)
+    saved = _saved_tensors(nodes, is_intact)
     known = {key: named.tensor for key, named in builder.names.items()} | saved
     uses = Counter(node.inputs[position] for node in nodes for position in node.tracked)
-    again = None
+    held, replayed, again = known | {key_of(result): result}, set[Node](), None
     for node in nodes:
         start = perf_counter()
         again = node.variable if isinstance(node, Leaf) else _run_again(node, known)
         vertex = builder.vertices[builder.places[node]]
         if again is not None:
             known[node, 0] = again
-            vertex.forward_seconds = None if isinstance(node, Leaf) else perf_counter() - start
+        if again is not None and not isinstance(node, Leaf):
+            vertex.forward_seconds = perf_counter() - start
+            replayed.add(node)
         for output, value in enumerate(vertex.outputs):
             if (node, output) in known:
                 value.data = measure(known[node, output])
@@ -92,11 +118,12 @@ def fill_values(builder: GraphBuilder, result: Tensor) -> list[str]:
             builder.vertices[edge.vertex].outputs[0].data = measure(saved[key])
 
     # Kernels give the same bits each time, so the same result shows that the leaves are as they were.
+    # One NaN is like another, though, and a step after a NaN loss spreads them to the weights.
     root, actual = builder.value(key_of(result)), measure(result)  # type: ignore[arg-type]
-    is_faithful = repr(root.data) == repr(actual) if again is not None else not any(n.is_spent for n in nodes)
-    if not is_faithful:
-        for node in nodes:
-            if not isinstance(node, Leaf):
-                builder.value((node, 0)).data = measure(saved[node, 0]) if (node, 0) in saved else None
+    has_changed = again is not None and repr(root.data) != repr(actual)
+    leaves = (builder.value((node, 0)).data for node in nodes if isinstance(node, Leaf))
+    is_ruined = not (is_intact or _is_finite(actual) or all(map(_is_finite, leaves)))
+    if has_changed or not is_intact:
+        _forget_unproven(builder, replayed, held, can_compare=not is_ruined)
     root.data = actual
-    return [CHANGED] if again is not None and not is_faithful else []
+    return [CHANGED] if has_changed else [RUINED] if is_ruined else []

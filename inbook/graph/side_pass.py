@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from inbook.autograd.anomaly_mode import set_detect_anomaly
 from inbook.autograd.engine import BackwardPass, fitted
 from inbook.autograd.saved import StaleHistoryError
 from inbook.core.layout import Layout
@@ -21,19 +22,28 @@ if TYPE_CHECKING:
 
 MOST_RUNNING_TOTALS = 16  # of one large tensor
 SMALL = 256  # elements
+AFTER_BACKWARD = (
+    "backward() has already run, so only the gradients that it kept are shown. "
+    "To see them all, call {caller} before backward(), or between backward(retain_graph=True) and step()."
+)
+WRITTEN_OVER = (
+    "A tensor that {op} saved for backward has been written over, by step() or an in-place op, so backward() "
+    "would fail. Only the gradients already kept are shown. To see them all, call {caller} before that write."
+)
 
 
 class _MeasuringPass(BackwardPass):
     def __init__(self, builder: GraphBuilder) -> None:
-        super().__init__(self._measure, retain_graph=True, run_hooks=False)
+        # Not a method: that would make a cycle, which holds the user's tensors until the collector runs.
+        def receive(edge: Edge, gradient: Tensor, _: bool) -> None:
+            builder.value(edge).grad = measure(gradient)
+
+        super().__init__(receive, retain_graph=True, run_hooks=False)
         self.builder = builder
         self.uses = Counter(node.inputs[position] for node in builder.places for position in node.tracked)
         self.waiting = self.uses.copy()
         self.sender: int | None = None
         self.measuring_seconds = 0.0
-
-    def _measure(self, edge: Edge, gradient: Tensor, _: bool) -> None:
-        self.builder.value(edge).grad = measure(gradient)
 
     def _step(self, node: Node, gradients: list[Any], wanted: Sequence[int]) -> None:
         self.sender = sender = self.builder.places[node]
@@ -67,18 +77,21 @@ class _MeasuringPass(BackwardPass):
         self.measuring_seconds += perf_counter() - start
 
 
-def fill_gradients(builder: GraphBuilder, roots: Sequence[tuple[Edge, Tensor]]) -> bool:
-    """Give each value its gradient, and return True. After backward, give those that were kept."""
+def fill_gradients(builder: GraphBuilder, roots: Sequence[tuple[Edge, Tensor]], caller: str) -> list[str]:
+    """Give each value its gradient. Failing that, give those that were kept, and return a note of why."""
+    note = AFTER_BACKWARD.format(caller=caller)
     if not any(node.is_spent for node in builder.places):
+        backward = _MeasuringPass(builder)
         try:
-            _MeasuringPass(builder).run(roots)
-            return True
+            with set_detect_anomaly(False):  # a NaN is there to be shown
+                backward.run(roots)
+            return []
         except StaleHistoryError:
-            pass
+            note = WRITTEN_OVER.format(op=builder.vertices[backward.sender or 0].label, caller=caller)
     for node, place in builder.places.items():
         kept = {0: node._tensor} if isinstance(node, Leaf) else node.retained or {}
         for output, value in enumerate(builder.vertices[place].outputs):
             tensor = kept[output]() if output in kept else None
             value.grad = measure(tensor._grad) if tensor is not None and tensor._grad is not None else None
             value.arrivals = None
-    return False
+    return [note]

@@ -86,6 +86,9 @@ class Graph:
     # False once backward() has freed the activations: then only kept gradients are filled in.
     has_all_gradients: bool = True
     notes: list[str] = field(default_factory=list)  # what a reader should know of the figures
+    models: dict[int, str] = field(
+        default_factory=dict
+    )  # the variable that holds each outermost `Layer.call`
 
     def value(self, edge: Edge) -> Value:
         return self.vertices[edge.vertex].outputs[edge.output]

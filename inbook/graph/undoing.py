@@ -22,6 +22,7 @@ class Journal:
     def __init__(self) -> None:
         self.fresh: set[int] = set()  # ids of storages that the run made itself, and keeps alive
         self._copies: dict[int, tuple[Array, Array, int, Any]] = {}
+        self._gradients: dict[int, tuple[Any, Any]] = {}
 
     def note(self, array: Array) -> None:
         storage = array.storage
@@ -30,7 +31,13 @@ class Journal:
             kept = array.converted(array.layout.reported.like())
             self._copies[id(array)] = array, kept, storage.version, storage.last_write
 
+    def note_gradient(self, tensor: Any) -> None:
+        """The run may call backward() or zero_grad() itself."""
+        self._gradients.setdefault(id(tensor), (tensor, tensor._grad))
+
     def undo(self) -> None:
+        for tensor, gradient in self._gradients.values():
+            tensor._grad = gradient
         for array, kept, version, last_write in reversed(self._copies.values()):
             array.assign(kept)
             array.storage.version, array.storage.last_write = version, last_write
@@ -81,6 +88,8 @@ def undone_afterwards(model: Any, inputs: Any) -> Iterator[Journal]:
     ]
     seeds = random.getstate(), np.random.get_state(), default_generator._ready_state()
     state, journal = current.state, Journal()
+    for tensor, _ in tensors:
+        journal.note_gradient(tensor)
     outer, state.before_write = state.before_write, journal.note
     try:
         yield journal

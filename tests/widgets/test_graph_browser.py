@@ -162,3 +162,21 @@ def test_zoom_pan_and_fit(page, open_saved):
     page.keyboard.down("Control")
     page.mouse.wheel(0, -60)
     expect(drawing).not_to_have_attribute("transform", fitted)
+
+
+def test_a_drawing_that_is_cut_off_says_so(open_saved):
+    view = open_saved(programs.scalars())
+    viewport = view.locator(".inbook-viewport")
+    expect(viewport).to_have_attribute("data-more", "")
+    for _ in range(3):
+        view.get_by_title("Zoom in").click()
+    expect(viewport).to_have_attribute("data-more", re.compile("bottom"))
+
+
+def test_an_op_of_several_outputs_shows_the_gradient_of_them_all(open_saved):
+    class Twice(inbook.autograd.Function):
+        forward = staticmethod(lambda context, x: (x.clone(), x.clone()))
+        backward = staticmethod(lambda context, first, second: first + second)
+
+    first, second = Twice.apply(inbook.ones(9, requires_grad=True))
+    expect(card(open_saved(inbook.show_graph((first + 5 * second).sum())), "Twice")).to_contain_text("∇ 3")

@@ -150,3 +150,27 @@ def test_modules_may_nest_deeply():
     for _ in range(150):
         model = nn.Sequential(nn.Tanh(), model)
     assert "151 ops" in str(inbook.show_graph(model, inbook.ones(1)))
+
+
+def test_several_models_go_by_their_variables_and_show_what_they_are_given():
+    maker, critic = (nn.Sequential(nn.Linear(2, 2), nn.Tanh()) for _ in range(2))
+    fake = maker(inbook.ones(2))
+    root = inbook.show_graph(critic(fake) + critic(fake.detach()))._scene.root
+    assert [item.names for item in root.children if item.children] == [["maker"], ["critic"], ["critic"]]
+    assert "detach" in titles(root)
+
+
+def test_a_much_used_input_still_starts_the_graph():
+    view = inbook.show_graph(lambda x: (x.sin() + x) * x / x - x, inbook.ones(9))
+    assert "input" in titles(view._scene.root)
+
+
+def test_a_loop_does_not_pass_off_its_first_number_as_every_repeats():
+    x = inbook.ones(2, requires_grad=True)
+    for step in range(5):
+        x = x * step + 2
+    assert titles(item_of(inbook.show_graph(x), "repeat")) == ["mul(·, varies)", "add(·, 2)"]
+
+
+def test_a_closed_loop_is_labelled_with_the_shape_that_leaves_it():
+    assert [output.label for output in item_of(programs.growing(), "repeat").leaving] == ["10×2"]

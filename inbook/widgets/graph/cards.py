@@ -14,6 +14,7 @@ from inbook.widgets.graph.wiring import Wiring
 TITLE_HEIGHT, ROW_HEIGHT, FIGURE_WIDTH, NUMBER_WIDTH, INSET, TOGGLE = 28, 20, 70, 62, 10, 16
 LONGEST_NAME, MOST_WEIGHTS = 36, 6
 BLACKBOARD = 40  # a graph of up to so many items shows the numbers of small tensors, and not just of scalars
+VARIES = "varies"  # in place of a number or a name that changes from one repeat to the next
 SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "/", "pow": "**", "matmul": "@"}
 CUTS = {"detach": "detached", "no_grad": "under no_grad", "frozen": "frozen", "integer": "integer result"}
 
@@ -37,6 +38,8 @@ def _names(item: Item) -> list[str]:
     )
     if item.kind == "part":
         return [counted(len(item.ops), "op")]
+    if item.model and not item.path:
+        return [one_line(item.model, LONGEST_NAME)]
     return [_relative(path, outer) for path in item.paths or [item.path]] if item.path else []
 
 
@@ -66,6 +69,20 @@ class _Writer:
     def __init__(self, wiring: Wiring) -> None:
         self.graph, self.wired = wiring.graph, wiring.wired
         self.is_blackboard = len(wiring.outline.items) <= BLACKBOARD
+        self.repeats: dict[Item, list[Vertex]] = {}
+        for place, (card, _) in wiring.outline.cards.items():
+            self.repeats.setdefault(card, []).append(self.graph.vertices[place])
+
+    def _name(self, card: Item, position: int) -> str:
+        """Of an input that the card lists, over all its repeats."""
+        names, variables = [], []
+        for vertex in self.repeats[card]:
+            if position < len(vertex.inputs):
+                source = self.graph.vertices[vertex.inputs[position].vertex]
+                names.append(source.label.removeprefix(f"{vertex.layers[-1].path}." if vertex.layers else ""))
+                variables.append(source.variable)
+        is_loop_variable = variables[-1] and not any(variables[:-1])  # which still holds its last tensor
+        return one_line(names[-1], LONGEST_NAME) if is_loop_variable or len(set(names)) == 1 else VARIES
 
     def _numbers(self, value: Value) -> list[Row]:
         count, columns = math.prod(value.shape), number_columns(value)
@@ -78,11 +95,10 @@ class _Writer:
         """Numbers go in the title and weights in rows. The title shows the order if it is in doubt."""
         words, wired, rows = [], [], []
         is_spelled_out = self.is_blackboard and all(box.kind != "loop" for box in card.lineage())
-        layer = vertex.layers[-1].path if vertex.layers else ""
         for position, edge in enumerate(vertex.inputs):
             source = self.graph.vertices[edge.vertex]
-            name = one_line(source.label.removeprefix(f"{layer}."), LONGEST_NAME)
             is_wired = (card, position) in self.wired
+            name = "" if is_wired else self._name(card, position)
             words.append(
                 name if not is_wired else (is_spelled_out and one_line(source.variable, LONGEST_NAME)) or "·"
             )
@@ -91,9 +107,10 @@ class _Writer:
                 rows.append(Row("weight", name, format_shape(source.outputs[0].shape), position))
         wires = sum(wired)
         is_all_named = is_spelled_out and words and "·" not in words
-        if not card.path and is_all_named and len(words) == 2 and card.title in SIGNS:
+        is_layer = bool(card.path or card.model)
+        if not is_layer and is_all_named and len(words) == 2 and card.title in SIGNS:
             card.title = f" {SIGNS[card.title]} ".join(words)
-        elif not card.path and (is_all_named or len(words) > wires + len(rows) or any(wired[wires:])):
+        elif not is_layer and (is_all_named or len(words) > wires + len(rows) or any(wired[wires:])):
             card.title += f"({abridge(words)})"
         if len(rows) > MOST_WEIGHTS:
             rows[MOST_WEIGHTS - 1 :] = [Row("cut", f"and {len(rows) - MOST_WEIGHTS + 1:,} more")]
@@ -102,7 +119,7 @@ class _Writer:
     def write(self, card: Item) -> None:
         vertex = self.graph.vertices[card.vertex]
         value, weights = vertex.outputs[0], self._listed(card, vertex)
-        if card.kind == "op" and vertex.variable and not card.path:
+        if vertex.variable and not (card.path or card.model) and len(self.repeats.get(card, ())) == 1:
             card.title = f"{one_line(vertex.variable, LONGEST_NAME)} = {card.title}"
         card.rows = self._numbers(value) + weights
         for position in _broadcast_positions(self.graph, vertex):

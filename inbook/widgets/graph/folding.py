@@ -59,6 +59,7 @@ def _loop(items: list[Item], period: int) -> Item:
     loop = Item("loop", "repeat", ops_of(items), children=body, count=count)
     if period == 1 and body[0].kind != "loop":
         loop.title, loop.path, loop.paths = body[0].title, body[0].path, body[0].paths
+        loop.model = body[0].model
         loop.children = body[0].children or body
     return loop
 

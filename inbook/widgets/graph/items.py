@@ -91,6 +91,7 @@ class Item:
     grid: Grid | None = None
 
     names: list[str] = field(default_factory=list)  # shown after the title: one, or one for each repeat
+    model: str = ""  # the variable that holds an outermost module
     closed_name: str = ""  # of a loop over layers
     rows: list[Row] = field(default_factory=list)
     stretched: list[int] = field(default_factory=list)  # the ports whose tensors are broadcast

@@ -48,13 +48,14 @@ class Outline:
             if not called:
                 items += map(self._card, run)
                 continue
-            (path, kind, _), children = called[0], self._items(list(run), depth + 1)
+            (path, kind, call), children = called[0], self._items(list(run), depth + 1)
             item = Item("module", kind, ops_of(children), path, children=children)
             if len(children) == 1 and (children[0].kind == "op" or children[0].path):
                 item = children[0]  # a layer of one op is just a card
                 if not item.path:
                     item.title, item.path = kind, path
-            item.likeness = likeness_of(kind, path, children)
+            item.model = self.graph.models.get(call, item.model)
+            item.likeness = likeness_of((kind, item.model), path, children)
             items.append(item)
         return fold(items)
 

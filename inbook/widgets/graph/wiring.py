@@ -21,7 +21,7 @@ class _Slot:
 
 
 def _tracked(graph: Graph) -> list[bool]:
-    """Which vertices a gradient reaches. After backward, the graph is a history, where it reached every op."""
+    """Which vertices a gradient reaches. After backward the graph is a history, where it reached all ops."""
     if graph.has_all_gradients:
         return [any(value.grad for value in vertex.outputs) for vertex in graph.vertices]
     return [vertex.kind in ("op", "parameter") and not vertex.cut for vertex in graph.vertices]
@@ -41,6 +41,7 @@ class Wiring:
         self.leaves: dict[int, Item] = {}
         self.wired: set[tuple[Item, int]] = set()  # the inputs that come by wire; cards list the others
         self._first_keys: dict[tuple[Item, int], object] = {}
+        self._returning: set[tuple[Item, object]] = set()  # exits that so far only feed the next repeat
         self._add_leaves(self._slots())
         outline.adopt()
         self._join_all()
@@ -89,7 +90,12 @@ class Wiring:
     def _home(self, users: list[tuple[Item, int]]) -> Item:
         """The box for a leaf. What a module's first op starts from was handed to it, so it stands outside."""
         box, first = _shared_box([card for card, _ in users]), users[0][0]
-        is_start = not any(edge.vertex in self.outline.cards for edge in self.graph.vertices[first.vertex].inputs)
+        for outer in box.lineage():
+            if outer.kind == "loop" and outer.parent:  # the state that its first repeat starts from
+                return outer.parent
+        is_start = not any(
+            edge.vertex in self.outline.cards for edge in self.graph.vertices[first.vertex].inputs
+        )
         while is_start and box.kind == "module" and box.parent and box.first == first.first:
             box = box.parent
         return box
@@ -134,19 +140,22 @@ class Wiring:
         if self.tracked[edge.vertex]:
             box.tracked.add(source)
 
-    def _rise(self, edge: Edge, top: Item | None) -> Port:
+    def _rise(self, edge: Edge, top: Item | None, loop: Item | None = None) -> Port:
         """Lead a tensor out of every box below `top`, and return its port there."""
         item, repeats = self._maker(edge)
         assert item is not None
         key, op, inner = (item, edge.output), item.first, None
         while True:
             op += dict(repeats).get(item, 0) * item.stride
-            if key not in item.outputs:
-                item.outputs[key] = min(len(item.outputs), MOST_PORTS - 1)
+            is_new = key not in item.outputs
+            if is_new or (item is not loop and (item, key) in self._returning):
+                # An exit's label is that of the tensor that leaves, and shapes may change as a loop turns.
+                (self._returning.add if item is loop else self._returning.discard)((item, key))
+                port = item.outputs.setdefault(key, min(len(item.outputs), MOST_PORTS - 1))
                 output = Output(op, edge.output, self._label(edge), self.tracked[edge.vertex])
-                if len(item.outputs) > MOST_PORTS:
+                if len(item.outputs) > MOST_PORTS and port == MOST_PORTS - 1:
                     output = output._replace(op=-1, label=f"{len(item.outputs) - MOST_PORTS + 1} more")
-                item.leaving[item.outputs[key] :] = [output]
+                item.leaving[port : port + 1] = [output]
             if inner:
                 self._link(item, inner, Port(EXIT, item.outputs[key]), edge)
             inner = Port(item.place, item.outputs[key])
@@ -161,7 +170,7 @@ class Wiring:
         key = self._first_keys.setdefault((card, port), (maker, edge.output))
         top = loop.parent if loop else _shared_box([maker, card])
         assert top is not None
-        source, target, box = self._rise(edge, top), Port(card.place, port), card.parent
+        source, target, box = self._rise(edge, top, loop), Port(card.place, port), card.parent
         key = key if loop else (maker, edge.output)
         while box is not top:
             assert box is not None

@@ -2,6 +2,7 @@
 import { clamp } from "./common.js";
 
 const ZOOM_RANGE = [0.05, 3];
+const MARGIN = 14; // blank, around a drawing
 const DRAG_START = 4; // pixels; less is a click
 
 export class Camera {
@@ -30,6 +31,13 @@ export class Camera {
     this.x = clamp(x, 80 - this.size.width * scale, this.room.width - 80);
     this.y = clamp(y, 60 - this.size.height * scale, this.room.height - 60);
     this.drawing.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${scale})`);
+    const beyond = {
+      top: -this.y,
+      left: -this.x,
+      right: this.x + this.size.width * scale - this.room.width,
+      bottom: this.y + this.size.height * scale - this.room.height,
+    };
+    this.viewport.dataset.more = Object.keys(beyond).filter((side) => beyond[side] > MARGIN * scale).join(" ");
   }
 
   // With `smallest`, a drawing that would be too small to read shows its start instead.

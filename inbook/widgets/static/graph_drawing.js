@@ -51,7 +51,7 @@ export class Painter {
     );
   }
 
-  row(item, [kind, text, detail, index], y) {
+  row(item, [kind, text, , index], y) {
     const vertex = this.data.vertexOf(item);
     if (kind === "numbers") {
       const { shape, data } = vertex.outputs[0];
@@ -68,7 +68,7 @@ export class Painter {
       "g",
       { "data-vertex": weight.id },
       label,
-      svg("text", { x: item.width - FIGURE_WIDTH - 6, y, class: "detail" }, detail),
+      svg("text", { x: item.width - FIGURE_WIDTH - 6, y, class: "detail" }, formatShape(weight.outputs[0].shape)),
       this.cell(this.figure(weight), item.width, y, ROW_HEIGHT - 2),
     );
   }
