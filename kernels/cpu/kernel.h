@@ -69,7 +69,7 @@ void register_kernel(kernel_entry *entry);
         return status;                                                                                       \
     }                                                                                                        \
     __attribute__((constructor)) static void name##_register(void) {                                         \
-        static kernel_entry entry = {#name, name##_kernel, NULL};                                            \
-        register_kernel(&entry);                                                                             \
+        static kernel_entry listing = {#name, name##_kernel, NULL};                                          \
+        register_kernel(&listing);                                                                           \
     }                                                                                                        \
     static ib_status name##_body(MAYBE_UNUSED ib_context *context, const ib_plan *plan, void *const *operands)
