@@ -43,6 +43,7 @@ def draw(rows=5):
     click(view, "Linear")
     for fact in (f"{MARKUP}.0 (Linear)", "8×3 float32", "Cell In[1], line 6", "# <b>bold</b>"):
         expect(view.locator(".inbook-details")).to_contain_text(fact)
+    expect(view.locator("dt").first).to_have_css("width", "76px")
     assert view.locator("img, pre b").count() == 0
     assert ask_kernel(page, "graph.selection['name'], graph.selection['shape']") == "('linear', [8, 3])"
     ask_kernel(page, "setattr(graph, 'color_by', 'memory')")
@@ -180,3 +181,11 @@ def test_an_op_of_several_outputs_shows_the_gradient_of_them_all(open_saved):
 
     first, second = Twice.apply(inbook.ones(9, requires_grad=True))
     expect(card(open_saved(inbook.show_graph((first + 5 * second).sum())), "Twice")).to_contain_text("∇ 3")
+
+
+@pytest.mark.parametrize("columns", [3, 4, 5])
+def test_small_tensors_numbers_fit_the_details(columns, open_saved):
+    view = open_saved(inbook.show_graph(inbook.full((2, columns), -0.004444, requires_grad=True).sum()))
+    click(view, "full")
+    table, panel = (view.locator(each).first.bounding_box() for each in ("table", ".inbook-details"))
+    assert table["x"] + table["width"] <= panel["x"] + panel["width"]

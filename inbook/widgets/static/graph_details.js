@@ -26,7 +26,8 @@ function histogram({ counts, minimum, maximum }) {
 
 function numberTable(numbers, shape) {
   const columns = shape.length > 1 && shape.at(-1) <= 5 ? shape.at(-1) : 4;
-  const cells = (row) => numbers.slice(row * columns, (row + 1) * columns).map((n) => html("td", {}, formatNumber(n, 4)));
+  const digits = Math.min(4, 7 - columns); // as many as fit the panel
+  const cells = (row) => numbers.slice(row * columns, (row + 1) * columns).map((n) => html("td", {}, formatNumber(n, digits)));
   return html("table", {}, range(Math.ceil(numbers.length / columns)).map((row) => html("tr", {}, cells(row))));
 }
 
