@@ -53,6 +53,5 @@ if __name__ == "__main__":
             for runner in ("inbook", "torch")
         )
         count, unit = (NEW_TOKENS, "tokens") if batch is None else (batch, "images")
-        print(
-            f"{job:22} inbook {count / ours:6.1f}, PyTorch {count / theirs:6.1f} {unit}/s: {theirs / ours:.2f}×"
-        )
+        rates = f"inbook {count / ours:6.1f}, PyTorch {count / theirs:6.1f} {unit}/s"
+        print(f"{job:22} {rates}: {theirs / ours:.2f}×")
