@@ -13,7 +13,7 @@ from inbook.core.node import Leaf, Node, OpNode
 from inbook.core.op import Kind, Op
 from inbook.core.source import Cut, LayerNames, Origin, Source, place_and_text
 from inbook.core.state import Scope
-from inbook.graph.names import Named
+from inbook.graph.names import Named, untracked_key
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Layer, Line, Value, Vertex
 from inbook.ops.in_place import WRITE_VIEW
@@ -77,7 +77,7 @@ class GraphBuilder:
             return Edge(self._append(Vertex("constant", f"{entry:.4g}", (), (_value(layout, True),))), 0)
         if isinstance(entry[0], Node):
             return Edge(self.places[entry[0]], entry[1])
-        key = (id(entry), layout.shape, layout.dtype)
+        key = untracked_key(entry, layout)
         if key not in self.untracked:
             self.untracked[key] = Edge(self._append(self._data(entry, layout, self.names.get(key))), 0)
         return self.untracked[key]

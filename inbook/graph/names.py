@@ -7,7 +7,8 @@ import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from inbook.core.source import calling_frame
+from inbook.core.layout import Layout
+from inbook.core.source import Origin, calling_frame
 from inbook.core.state import Scope
 from inbook.core.tensor_base import TensorBase
 from inbook.graph.undoing import is_lazy
@@ -22,9 +23,14 @@ class Named(NamedTuple):
     role: str  # "variable", "parameter" or "buffer"
 
 
+def untracked_key(origin: Origin, layout: Layout) -> object:
+    """A history knows a tensor with no gradient only by its origin and its shape."""
+    return id(origin), layout.shape, layout.dtype
+
+
 def key_of(tensor: TensorBase) -> object:
-    """How a history refers to a tensor. An untracked one is known only by its origin and its shape."""
-    return tensor._edge or (id(tensor._origin), tensor._array.layout.shape, tensor._array.layout.dtype)
+    """How a history refers to a tensor."""
+    return tensor._edge or untracked_key(tensor._origin, tensor._array.layout)
 
 
 def outermost_modules(scopes: Iterable[Scope]) -> list[Any]:

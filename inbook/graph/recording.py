@@ -117,18 +117,11 @@ class Recorder:
             self._register(tensor, original)  # type: ignore[arg-type]
             return
         layout, scope = tensor._array.layout, current.state.scope
+        earlier = next((each.layers for each in reversed(self.builder.vertices) if each.kind == "op"), ())
         place = self.builder.add_op(None, origin, scope, [], [], [layout])
         vertex = self.builder.vertices[place]
         vertex.inputs, vertex.outputs[0].bytes = (original,), 0
         # It is noticed only when used, perhaps by a layer that was called since.
-        earlier = next(
-            (
-                each.layers
-                for each in reversed(self.builder.vertices)
-                if each.kind == "op" and each is not vertex
-            ),
-            (),
-        )
         vertex.layers = tuple(layer for layer in vertex.layers if layer in earlier)
         vertex.cut = origin.reason if isinstance(origin, Cut) and origin.source == origin[1] else ""
         self._register(tensor, Edge(place, 0))  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from inbook.core.node import Leaf, Node, OpNode
 from inbook.core.plan import Plan
 from inbook.core.tensor_base import wrap
 from inbook.graph.builder import GraphBuilder
-from inbook.graph.names import key_of
+from inbook.graph.names import key_of, untracked_key
 from inbook.graph.statistics import Statistics, measure
 from inbook.ops.copying import clone
 
@@ -25,7 +25,7 @@ RUINED = "A weight now holds NaN or infinity, so the values of the forward pass 
 
 def _key(node: Node, position: int) -> Any:
     entry, layout = node.inputs[position], node.input_layouts[position]
-    return entry if position in node.tracked else (id(entry), layout.shape, layout.dtype)
+    return entry if position in node.tracked else untracked_key(entry, layout)
 
 
 def _saved_tensors(nodes: list[Node], is_intact: bool) -> dict[object, Tensor]:
