@@ -92,7 +92,8 @@ def test_the_pool_works_in_a_forked_child():
 
 
 INTERRUPTED = """
-import inbook
+import signal, inbook
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 x = inbook.ones(300, 300, requires_grad=True)
 for _ in range(20):
     try:
