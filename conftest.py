@@ -1,6 +1,16 @@
+import gc
 import os
 
 import pytest
+
+# PyTorch's idle threads would otherwise spin, on cores that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def pytest_collection_finish():
+    """What exists by now lasts the whole run, so spare each garbage collection the walk through it."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
