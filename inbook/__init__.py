@@ -302,6 +302,7 @@ if TYPE_CHECKING:
         backends,
         compiler,
         cuda,
+        diagnose,
         distributed,
         distributions,
         jit,
@@ -318,6 +319,7 @@ if TYPE_CHECKING:
         version,
         vision,
     )
+    from inbook._run import load_run, watch
     from inbook.amp import GradScaler, autocast
     from inbook.compiler import compile
     from inbook.ops.similarity import cosine_similarity, pairwise_distance
@@ -499,6 +501,7 @@ __all__ = [
     "device",
     "diag",
     "diag_embed",
+    "diagnose",
     "diagonal",
     "diff",
     "digamma",
@@ -602,6 +605,7 @@ __all__ = [
     "linalg",
     "linspace",
     "load",
+    "load_run",
     "log",
     "log1p",
     "log2",
@@ -783,6 +787,7 @@ __all__ = [
     "vision",
     "vsplit",
     "vstack",
+    "watch",
     "where",
     "xlogy",
     "zero_",
@@ -801,6 +806,7 @@ _SUBPACKAGES = (
     "backends",
     "compiler",
     "cuda",
+    "diagnose",
     "distributed",
     "distributions",
     "jit",
@@ -824,12 +830,14 @@ _HOMES = {
     "pairwise_distance": "ops.similarity",
     "compile": "compiler",
     "load": "serialization",
+    "load_run": "_run",
     "save": "serialization",
     "show": "widgets.tensor.view",
     "show_error": "widgets.errors.view",
     "show_gradients": "widgets.flow.view",
     "show_graph": "widgets.graph.view",
     "summary": "widgets.summary.view",
+    "watch": "_run",
 }
 
 

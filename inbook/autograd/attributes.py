@@ -11,6 +11,8 @@ from inbook.autograd.entry_points import Tensors, backward, tracked_edge
 from inbook.core.errors import explained, require_tensor
 from inbook.core.hooks import HookHandle
 from inbook.core.node import Leaf, Node
+from inbook.core.source import calling_source
+from inbook.core.state import current
 from inbook.core.tensor_base import cut_here, edge_of
 
 if TYPE_CHECKING:
@@ -69,6 +71,8 @@ def get_grad(self: Tensor) -> Tensor | None:
             ".grad is None, because this tensor is not a leaf; call .retain_grad() on it before backward()"
         )
         warnings.warn(message, stacklevel=2)
+    if (listener := current.state.listener) is not None:
+        listener.on_gradient_read()
     return self._grad
 
 
@@ -79,6 +83,8 @@ def set_grad(self: Tensor, gradient: Tensor | None) -> None:
         if (own.shape, own.dtype) != (given.shape, given.dtype) or gradient is self:
             error = RuntimeError("a gradient must be another tensor, of its tensor's shape and dtype")
             raise explained(error, tensor=self, gradient=gradient)
+    elif (listener := current.state.listener) is not None:
+        listener.on_gradient_cleared()
     self._grad = gradient
 
 
@@ -89,6 +95,8 @@ def set_data(self: Tensor, data: Tensor) -> None:
     if grad_fn(self) is not None and data._array.layout.shape != self._array.layout.shape:
         raise explained(RuntimeError("only a leaf's data can change shape"), tensor=self, data=data)
     self._array, self._base = data._array, None
+    if (storage := data._array.storage).original is None:  # or `p.data -= step` has just said so itself
+        storage.last_change = "data", calling_source()
     if self._leaf is not None:
         self._leaf.output_layouts = [data._array.layout]
 

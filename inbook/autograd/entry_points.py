@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from inbook.autograd.engine import BackwardPass, accumulate, add_to_grad, gradients_at
 from inbook.core.errors import explained, require_tensor
 from inbook.core.node import Edge
+from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
 from inbook.ops.copying import filled
 from inbook.ops.creation import zeros_like
@@ -37,8 +38,7 @@ def tracked_edge(function: str, name: str, tensor: Tensor) -> Edge:
     return edge
 
 
-def _roots(function: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Edge, Tensor]]:
-    tensors = _listed(outputs)
+def _roots(function: str, tensors: list[Tensor], gradients: Gradients) -> list[tuple[Edge, Tensor]]:
     given = [None] * len(tensors) if gradients is None else _listed(gradients)
     if len(given) != len(tensors):
         raise RuntimeError(f"{function}: got {len(tensors)} outputs, but {len(given)} gradients")
@@ -78,7 +78,8 @@ def backward(
     What the forward pass saved is freed on the way, unless `retain_graph` is true. With `create_graph`
     the gradients have a history too, and can be differentiated again.
     """
-    roots, receive, chosen = _roots("backward", tensors, grad_tensors), accumulate, None
+    outputs = _listed(tensors)
+    roots, receive, chosen = _roots("backward", outputs, grad_tensors), accumulate, None
     if inputs is not None:
         listed = _listed(inputs)
         chosen = dict(zip(_targets("backward", listed), listed, strict=True))
@@ -88,9 +89,11 @@ def backward(
                 add_to_grad(chosen[edge], gradient, False)
 
     retain_graph = create_graph if retain_graph is None else retain_graph
-    BackwardPass(receive, targets=chosen, retain_graph=retain_graph, create_graph=bool(create_graph)).run(
-        roots
-    )
+    whole = BackwardPass(receive, targets=chosen, retain_graph=retain_graph, create_graph=bool(create_graph))
+    if (listener := current.state.listener) is None:
+        whole.run(roots)
+    else:
+        listener.on_backward(outputs, whole, roots)
 
 
 def grad(
@@ -107,7 +110,7 @@ def grad(
     """Return the gradient of the outputs with respect to each input, and leave `.grad` alone."""
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported; call backward() to fill .grad")
-    roots, listed = _roots("grad", outputs, grad_outputs), _listed(inputs)
+    roots, listed = _roots("grad", _listed(outputs), grad_outputs), _listed(inputs)
     retain_graph = create_graph if retain_graph is None else retain_graph
     found = gradients_at(roots, _targets("grad", listed), retain_graph, bool(create_graph))
     for place, (tensor, gradient) in enumerate(zip(listed, found, strict=True)):
@@ -118,4 +121,7 @@ def grad(
                 f"grad: input {place} was not used to compute the outputs; pass allow_unused=True to get None"
             )
             raise explained(RuntimeError(message), input=tensor)
+        elif gradient is not None:
+            # A tape knows a tensor by its source, which a gradient shares with the forward op's result.
+            gradient._origin = gradient._origin[0], (gradient._origin[1][0], gradient._origin[1][1])
     return tuple(found)

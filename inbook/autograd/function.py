@@ -181,4 +181,6 @@ class Function:
                 if array.storage in given:  # or a write to it would change an input behind its history
                     array = array.converted(array.layout.like())
                 outputs[place] = wrap(array, node.origin, (node, place) if has_gradient else None)
+                if (listener := current.state.listener) is not None:
+                    listener.on_alias(outputs[place], output)
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]

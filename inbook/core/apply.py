@@ -167,7 +167,7 @@ def _mark_written(array: Array, origin: Origin) -> None:
     if before_write := current.state.before_write:
         before_write(array)
     storage.version += 1
-    storage.last_write = origin
+    storage.last_write = (storage.original or storage).last_change = origin
 
 
 def misfit(result: Layout, target: Layout) -> str | None:

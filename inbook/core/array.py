@@ -21,6 +21,8 @@ class Storage:
     # Defaults live on the class, so that making a storage sets one attribute.
     version = 0  # counts in-place writes, so that backward can tell that a saved value is stale
     last_write: Origin | None = None
+    original: Storage | None = None  # of a `.data` alias
+    last_change: Origin | None = None  # like `last_write`, but an alias's writes count as its original's
     is_shared = False  # with NumPy or a `.data` alias, which may write to it unseen
     is_read_only = False
 

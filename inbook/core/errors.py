@@ -35,6 +35,11 @@ def note_where_built(module: object) -> None:
     _BUILT_AT[id(module)] = weakref.ref(module, forget), calling_source()
 
 
+def where_built(module: object) -> Source | None:
+    """None for a module that was copied or unpickled."""
+    return _BUILT_AT.get(id(module), (None, None))[1]
+
+
 def _variables() -> dict[int, str]:
     """The names that the calling code has for tensors, by the tensors' ids."""
     frame = calling_frame()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from inbook.backend import library
 if TYPE_CHECKING:
     import weakref
 
+    from inbook.core.listener import Listener
     from inbook.core.source import Source
 
 # The modules whose forward() is running, as a linked list from the innermost outwards:
@@ -21,7 +23,7 @@ Scope: TypeAlias = "tuple[weakref.ref[Any], type, Scope] | None"
 
 
 class State:
-    __slots__ = ("before_write", "context", "grad_enabled", "observer", "scope", "source")
+    __slots__ = ("before_write", "context", "grad_enabled", "listener", "observer", "scope", "source")
 
     def __init__(self) -> None:
         self.context = library.new_context()
@@ -31,6 +33,7 @@ class State:
         self.source: Source | None = None
         # Called after every op, with (op, inputs, attributes, outputs).
         self.observer: Callable[..., None] | None = None
+        self.listener: Listener | None = None
         # Called with each existing array that an op is about to write to.
         self.before_write: Callable[[Any], None] | None = None
 
@@ -45,10 +48,19 @@ current = _PerThread()
 
 
 @contextmanager
-def observed_by(observer: Callable[..., None] | None) -> Iterator[None]:
+def observed_by(observer: Callable[..., None] | None, listener: Listener | None = None) -> Iterator[None]:
+    """Those outside hear nothing meanwhile, so a view's own run of a model is no part of a watched run."""
     state = current.state
-    outer, state.observer = state.observer, observer
+    outer = state.observer, state.listener
     try:
+        state.observer, state.listener = observer, listener
         yield
     finally:
-        state.observer = outer
+        state.observer, state.listener = outer
+
+
+def _forget_observers() -> None:
+    current.state.observer = current.state.listener = None
+
+
+os.register_at_fork(after_in_child=_forget_observers)

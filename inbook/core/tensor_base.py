@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
 from inbook.core.source import Cut, calling_source, cut_origin
+from inbook.core.state import current
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -51,6 +52,8 @@ def made_here(array: Array, maker: str) -> Tensor:
 
 def cut_here(tensor: TensorBase, source: TensorBase, reason: str) -> None:
     """Record that `tensor` lacks the gradient that `source` has, or had before an earlier cut."""
+    if (listener := current.state.listener) is not None:
+        listener.on_alias(tensor, source)
     if source._edge is not None:
         tensor._origin = cut_origin(tensor._origin, reason, calling_source())
     elif type(source._origin) is Cut and tensor is not source:

@@ -19,26 +19,26 @@ from inbook.graph.structure import Edge, Layer, Line, Value, Vertex
 from inbook.ops.in_place import WRITE_VIEW
 
 
-def _is_setting(op: Op | None, position: int, layout: Layout) -> bool:
+def is_setting(op: Op | None, position: int, layout: Layout) -> bool:
     """A number such as eps or a slice's start, or a statistic that the op keeps: not part of the dataflow."""
     if op is None or op.kind is Kind.ELEMENTWISE:
         return False
     return layout.is_number or bool(op.writes and op.writes(position))
 
 
-def _value(layout: Layout | None, is_view: bool = False) -> Value:
+def value_of(layout: Layout | None, is_view: bool = False) -> Value:
     if layout is None:
         return Value((), "")
     return Value(layout.shape, layout.dtype.name, 0 if is_view else layout.numel * layout.dtype.itemsize)
 
 
 class GraphBuilder:
-    def __init__(self, names: dict[object, Named]) -> None:
+    def __init__(self, names: dict[object, Named], layer_names: LayerNames | None = None) -> None:
         self.names = names
         self.vertices: list[Vertex] = []
         self.places: dict[Node, int] = {}
         self.untracked: dict[object, Edge] = {}  # by `key_of`
-        self._layer_names = LayerNames()
+        self._layer_names = layer_names or LayerNames()
         self._layers: dict[int, tuple[Scope, tuple[Layer, ...]]] = {id(None): (None, ())}
         self._lines: dict[Source, Line] = {}
 
@@ -74,7 +74,7 @@ class GraphBuilder:
     def source_of(self, entry: Any, layout: Layout) -> Edge:
         """Where an input comes from, given an entry of `Node.inputs`."""
         if layout.is_number:
-            return Edge(self._append(Vertex("constant", f"{entry:.4g}", (), (_value(layout, True),))), 0)
+            return Edge(self._append(Vertex("constant", f"{entry:.4g}", (), (value_of(layout, True),))), 0)
         if isinstance(entry[0], Node):
             return Edge(self.places[entry[0]], entry[1])
         key = untracked_key(entry, layout)
@@ -84,7 +84,7 @@ class GraphBuilder:
 
     def _data(self, origin: Origin, layout: Layout, named: Named | None) -> Vertex:
         vertex = Vertex(
-            "data", named.name if named else origin[0], (), (_value(layout),), (), self.line(origin[1])
+            "data", named.name if named else origin[0], (), (value_of(layout),), (), self.line(origin[1])
         )
         if named:
             vertex.outputs[0].data = measure(named.tensor)
@@ -108,9 +108,9 @@ class GraphBuilder:
         inputs = [
             self.source_of(entry, layouts[position])
             for position, entry in enumerate(entries)
-            if entry is not None and not _is_setting(op, position, layouts[position])
+            if entry is not None and not is_setting(op, position, layouts[position])
         ]
-        outputs = [_value(layout, op is not None and op.is_view) for layout in results]
+        outputs = [value_of(layout, op is not None and op.is_view) for layout in results]
         vertex = Vertex(
             "op", origin[0], tuple(inputs), tuple(outputs), self.layers(scope), self.line(origin[1])
         )
@@ -124,7 +124,9 @@ class GraphBuilder:
         named = self.names.get((step, 0))
         if isinstance(step, Leaf):
             label, line = named.name if named else step.origin[0], self.line(step.origin[1])
-            place = self._append(Vertex("parameter", label, (), (_value(step.output_layouts[0]),), (), line))
+            place = self._append(
+                Vertex("parameter", label, (), (value_of(step.output_layouts[0]),), (), line)
+            )
         else:
             op = step.plan.op if isinstance(step, OpNode) else None
             results = step.output_layouts[: step.differentiable_outputs]

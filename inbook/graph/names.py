@@ -53,7 +53,7 @@ def member_names(modules: Iterable[Any]) -> dict[object, Named]:
     }
 
 
-def _callers_variables() -> dict[str, Any]:
+def callers_variables() -> dict[str, Any]:
     frame = calling_frame()
     if frame.f_globals is vars(contextlib) and frame.f_back:  # on the way into a recording
         frame = frame.f_back
@@ -66,13 +66,13 @@ def _callers_variables() -> dict[str, Any]:
 
 
 def model_names(modules: dict[int, object]) -> dict[int, str]:
-    names = {id(value): name for name, value in _callers_variables().items() if value is not None}
+    names = {id(value): name for name, value in callers_variables().items() if value is not None}
     return {call: names[id(module)] for call, module in modules.items() if id(module) in names}
 
 
 def variable_names() -> dict[object, Named]:
     return {
         key_of(value): Named(name, value, "variable")  # type: ignore[arg-type]
-        for name, value in _callers_variables().items()
+        for name, value in callers_variables().items()
         if isinstance(value, TensorBase) and not is_lazy(value)
     }

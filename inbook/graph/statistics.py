@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import struct
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from inbook.backend.library import KernelPlan, ffi, find_kernel
@@ -13,12 +14,13 @@ from inbook.core.state import current
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
+    from inbook.core.array import Array
 
 # These follow `measurement` in kernels/cpu/measure.c.
 BINS, MOST_LISTED = 24, 32
 _FIGURES = struct.Struct(f"8d{2 * BINS}s{2 * BINS}s")
 _RECORD = ffi.typeof(f"double[{_FIGURES.size // 8 + MOST_LISTED}]")
-_kernel = find_kernel("measure")
+_kernel, _distances_kernel = find_kernel("measure"), find_kernel("distances")
 
 
 class Statistics(NamedTuple):
@@ -57,16 +59,31 @@ class Statistics(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(layout: Layout) -> KernelPlan:
-    return KernelPlan([walk(layout, order=layout.order if layout.numel > MOST_LISTED else None)], [0])
+def _plan(layout: Layout, roughly: bool) -> KernelPlan:
+    return KernelPlan([walk(layout, order=layout.order if layout.numel > MOST_LISTED else None)], [roughly])
 
 
-def measure(tensor: Tensor) -> Statistics:
-    """The figures of a tensor of any dtype and layout."""
+def measure(tensor: Tensor, roughly: bool = False) -> Statistics:
+    """The figures of a tensor of any dtype and layout; `roughly`, from 512 of its elements."""
     array, record = tensor._array, ffi.new(_RECORD)
     layout, pointer = array.layout, array.pointer
-    plan = _plan(layout)
+    plan = _plan(layout, roughly)
     _kernel(current.state.context, plan.pointer, (pointer, record))
     count = layout.numel
     numbers = tuple(ffi.unpack(record + _FIGURES.size // 8, count)) if count <= MOST_LISTED else ()
     return Statistics._make((count, *_FIGURES.unpack_from(ffi.buffer(record)), numbers))
+
+
+@functools.lru_cache(maxsize=64)
+def _distances_plan(layouts: tuple[Layout, ...], has_others: bool) -> KernelPlan:
+    count = len(layouts) // (1 + has_others)
+    orders = [layout.order for layout in layouts[:count]] * (1 + has_others)
+    return KernelPlan([walk(each, order=order) for each, order in zip(layouts, orders, strict=True)], [count])
+
+
+def distances(arrays: Sequence[Array], others: Sequence[Array] = ()) -> list[float]:
+    """Each array's Euclidean distance from its fellow among `others`, or else from zero, in one call."""
+    found, every = ffi.new("double[]", len(arrays)), (*arrays, *others)
+    plan = _distances_plan(tuple([array.layout for array in every]), bool(others))
+    _distances_kernel(current.state.context, plan.pointer, [found, *[array.pointer for array in every]])
+    return list(found)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from inbook.core.array import Array
+from inbook.core.array import Array, Storage
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.generator import default_generator
@@ -22,6 +22,7 @@ class Journal:
     def __init__(self) -> None:
         self.fresh: set[int] = set()  # ids of storages that the run made itself, and keeps alive
         self._copies: dict[int, tuple[Array, Array, int, Any]] = {}
+        self._changes: dict[Storage, Any] = {}
         self._gradients: dict[int, tuple[Any, Any]] = {}
 
     def note(self, array: Array) -> None:
@@ -30,6 +31,7 @@ class Journal:
             # A hidden layout may be revealed meanwhile, and an expanded one has elements that coincide.
             kept = array.converted(array.layout.reported.like())
             self._copies[id(array)] = array, kept, storage.version, storage.last_write
+            self._changes.setdefault(whole := storage.original or storage, whole.last_change)
 
     def note_gradient(self, tensor: Any) -> None:
         """The run may call backward() or zero_grad() itself."""
@@ -41,6 +43,8 @@ class Journal:
         for array, kept, version, last_write in reversed(self._copies.values()):
             array.assign(kept)
             array.storage.version, array.storage.last_write = version, last_write
+        for storage, change in self._changes.items():
+            storage.last_change = change
 
 
 def _tensors_in(values: Any) -> Iterator[TensorBase]:

@@ -165,6 +165,7 @@ def unwatched(input: Tensor) -> Tensor:
     storage = Storage(array.storage.owner)
     storage.is_shared = array.storage.is_shared = True
     storage.is_read_only = array.storage.is_read_only
+    storage.original = array.storage.original or array.storage
     alias = made_here(Array(array.layout, array.pointer, storage), "data")
     cut_here(alias, input, "detach")
     return alias

@@ -10,6 +10,7 @@ from inbook.core.apply import apply
 from inbook.core.clash import clash_of, with_clash
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, contiguous
+from inbook.core.listener import announce_loss
 from inbook.core.mends import classes_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import log_softmax
@@ -157,6 +158,7 @@ def cross_entropy(
 ) -> Tensor:
     """Return the cross-entropy of logits (batch, classes, ...) against class indices or probabilities."""
     require_tensor("cross_entropy", input=input, target=target)
+    announce_loss("cross_entropy", input, target)
     reduction = chosen_reduction(reduction, size_average, reduce)
     smoothing = real_number("label_smoothing", label_smoothing)
     ignored = integer("ignore_index", ignore_index)
@@ -190,6 +192,7 @@ def nll_loss(
     """Return the mean of `-input[target]`, for an input of log-probabilities (batch, classes, ...)."""
     reduction = chosen_reduction(reduction, size_average, reduce)
     rows, classes = _checked_rows("nll_loss", input, target, weight)
+    announce_loss("nll_loss", input, target)
     losses = _negative_log_likelihood(
         rows, classes, weight, 0, integer("ignore_index", ignore_index), reduction
     )

@@ -12,6 +12,7 @@ from inbook.core import dtypes
 from inbook.core.array import Array, Storage
 from inbook.core.errors import explained, type_name
 from inbook.core.layout import contiguous, strided
+from inbook.core.listener import announce_read
 from inbook.core.tensor_base import edge_of, made_here
 
 if TYPE_CHECKING:
@@ -96,11 +97,13 @@ def to_numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
         )
     if self._array.layout.dtype is dtypes.bfloat16:
         raise TypeError("NumPy has no bfloat16; use .float().numpy()")
+    announce_read(self)
     return shared_ndarray(self._array)
 
 
 def tolist(self: Tensor) -> Any:
     """Return the elements as nested Python lists, or as one number if the tensor is 0-d."""
+    announce_read(self)
     array = self._array
     if array.layout.dtype is dtypes.bfloat16:
         array = array.converted(contiguous(dtypes.float32, array.layout.shape))
@@ -117,6 +120,7 @@ def item(self: Tensor) -> Any:
         error = RuntimeError(f"a tensor with {layout.numel} elements cannot be converted to one number")
         raise explained(error, input=self)
     if layout.dtype in _C_POINTERS:
+        announce_read(self)
         return ffi.cast(_C_POINTERS[layout.dtype], self._array.pointer)[0]
     value = tolist(self)
     for _ in layout.shape:

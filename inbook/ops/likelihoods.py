@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from inbook.core.apply import apply
 from inbook.core.errors import explained, require_tensor, warn
+from inbook.core.listener import announce_loss
 from inbook.core.mends import alike_clash
 from inbook.ops.arguments import check_expands, real_number
 from inbook.ops.comparison import where
@@ -35,6 +36,7 @@ def _check_binary(function: str, input: Tensor, target: Tensor, **weights: Tenso
     if not target.dtype.is_floating_point:
         message = f"{function}: expected a floating-point target; convert it with .float()"
         raise explained(RuntimeError(message), target=target)
+    announce_loss(function, input, target)
     for name, weight in weights.items():
         if weight is not None:
             require_tensor(function, **{name: weight})
@@ -123,6 +125,7 @@ def multilabel_soft_margin_loss(
 ) -> Tensor:
     """Return `binary_cross_entropy_with_logits`, averaged over each example's classes first."""
     require_tensor("multilabel_soft_margin_loss", input=input, target=target)
+    announce_loss("multilabel_soft_margin_loss", input, target)
     losses = apply(LOGISTIC_LOSS, (widened("multilabel_soft_margin_loss", input), target, 1.0))
     losses = (losses if weight is None else losses * weight).mean(-1)
     return finished_loss(losses, None, chosen_reduction(reduction, size_average, reduce), input)
@@ -141,6 +144,7 @@ def kl_div(
     `reduction="batchmean"` gives the mean Kullback-Leibler divergence of the batch's examples.
     """
     require_tensor("kl_div", input=input, target=target)
+    announce_loss("kl_div", input, target)
     reduction = older_reduction(size_average, reduce) or reduction
     is_per_example = reduction == "batchmean"
     if reduction == "mean":

@@ -8,6 +8,7 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.layout import Layout, contiguous
+from inbook.core.listener import announce_loss
 from inbook.core.mends import alike_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import broadcast_shapes, check_floating, real_number
@@ -74,6 +75,7 @@ def _difference(function: str, input: Tensor, target: Tensor) -> Tensor:
             f"{tuple(input.shape)}, so they broadcast to {shape}, "
             "which is rarely what is meant"
         )
+    announce_loss(function, input, target)
     return input - target
 
 
@@ -113,6 +115,7 @@ def mse_loss(
     require_tensor("mse_loss", input=input, target=target)
     ours, theirs = input._array.layout, target._array.layout
     if reduction != "none" and ours.shape == theirs.shape and ours.dtype is theirs.dtype and ours.numel:
+        announce_loss("mse_loss", input, target)
         return apply(MSE_LOSS, (input, target, 1 / ours.numel if reduction == "mean" else 1.0))
     errors = _difference("mse_loss", input, target)
     if not errors._array.layout.dtype.is_floating_point:  # integer squares would wrap round

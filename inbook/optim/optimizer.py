@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, TypeAlias
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import enable_grad
 from inbook.core import dtypes
 from inbook.core.apply import apply_all
-from inbook.core.errors import not_a_tensor
+from inbook.core.errors import not_a_tensor, note_where_built
 from inbook.core.op import Op
+from inbook.core.state import current
 from inbook.ops.arguments import real_number
 from inbook.ops.creation import full_like, zeros
 from inbook.ops.updates import SETTINGS
@@ -21,10 +24,24 @@ Group: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
 
 
+def _announced(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def announced(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if (listener := current.state.listener) is None:
+            return step(self, *args, **kwargs)
+        return listener.on_step(self, step, args, kwargs)
+
+    return announced
+
+
 class Optimizer:
     """The base of all optimisers. A subclass defines `step`, reading `param_groups` and keeping `state`."""
 
     _is_yet_to_step = False  # for the schedulers' warning; it can't be known of a user's own `step`
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(step := vars(cls).get("step"), FunctionType):
+            cls.step = _announced(step)  # type: ignore[method-assign]
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
@@ -37,6 +54,7 @@ class Optimizer:
                 "the optimiser got an empty parameter list. Layers in a plain list are not registered (use "
                 "nn.ModuleList), and the result of parameters() can be read only once"
             )
+        note_where_built(self)
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
@@ -71,6 +89,8 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, which backward would otherwise add to."""
+        if (listener := current.state.listener) is not None:
+            listener.on_gradient_cleared()
         for group in self.param_groups:
             for parameter in group["params"]:
                 if set_to_none:

@@ -1,10 +1,11 @@
 // What the views show of a tensor. The figures cover every finite element; the histograms, a sample.
+// With the attribute set, a large tensor's figures are all estimated from a few short runs of it.
 // Operands: input, and a `measurement` to fill in. inbook/graph/statistics.py unpacks that.
 #include <math.h>
 
 #include "stream.h"
 
-enum { BINS = 24, MOST_LISTED = 32, MOST_SAMPLED = 2048, MOST_PARTS = 64 };
+enum { BINS = 24, MOST_LISTED = 32, MOST_SAMPLED = 2048, MOST_PARTS = 64, RUNS = 64, RUN = 8 };
 
 typedef struct {
     double nans, infinities, zeros, minimum, maximum, mean, deviation, mean_size;
@@ -53,6 +54,11 @@ static double element(const stream *input, int64_t place) {
     return *(const double *)stream_read(input, place, 1, &buffer);
 }
 
+// Steps of the golden ratio cover a tensor evenly, and never fall in with its rows.
+static int64_t scattered(uint64_t i, int64_t count) {
+    return (int64_t)((double)(i * 0x9E3779B97F4A7C15u >> 32) * 0x1p-32 * (double)count);
+}
+
 static void fill_histograms(measurement *out, const double *sample, int64_t count) {
     double half_range = out->maximum / 2 - out->minimum / 2; // the whole may overflow
     double largest = fmax(out->maximum, -out->minimum);
@@ -70,6 +76,15 @@ KERNEL(measure) {
     measure_job job;
     job.input = (stream){&plan->layouts[0], operands[0], IB_FLOAT64};
     job.count = element_count(job.input.layout);
+    double runs[RUNS][RUN], weight = 1;
+    ib_layout of_runs = {IB_FLOAT64, 1, (int64_t[]){RUNS * RUN}, (int64_t[]){1}};
+    if (plan->attributes[0] && job.count > RUNS * RUN) {
+        for (int i = 0; i < RUNS; i++)
+            memmove(runs[i], stream_read(&job.input, scattered(i, job.count - RUN), RUN, runs[i]),
+                    sizeof runs[i]);
+        weight = (double)job.count / (RUNS * RUN);
+        job.input = (stream){&of_runs, runs, IB_FLOAT64}, job.count = RUNS * RUN;
+    }
     job.part_length = larger(4 * TASK_ELEMENTS, divide_up(job.count, MOST_PARTS));
     double first = job.count ? element(&job.input, 0) : 0;
     job.centre = isfinite(first) ? first : 0;
@@ -89,14 +104,13 @@ KERNEL(measure) {
     out->mean = job.centre + sum / finite;
     out->deviation = finite ? sqrt(fmax(0, squares / finite - sum / finite * (sum / finite))) : NAN;
     out->mean_size = sizes / finite;
+    out->nans = round(out->nans * weight), out->infinities = round(out->infinities * weight);
+    out->zeros = round(out->zeros * weight);
 
     double buffer[MOST_SAMPLED];
     const double *sample = buffer;
     if (job.count > MOST_SAMPLED)
-        // Steps of the golden ratio cover the tensor evenly, and never fall in with its rows.
-        for (uint64_t i = 0; i < MOST_SAMPLED; i++)
-            buffer[i] = element(
-                &job.input, (int64_t)((double)(i * 0x9E3779B97F4A7C15u >> 32) * 0x1p-32 * (double)job.count));
+        for (int i = 0; i < MOST_SAMPLED; i++) buffer[i] = element(&job.input, scattered(i, job.count));
     else if (job.count)
         sample = stream_read(&job.input, 0, job.count, buffer);
     fill_histograms(out, sample, smaller(job.count, MOST_SAMPLED));

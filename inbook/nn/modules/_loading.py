@@ -107,6 +107,9 @@ def load_tensors(
                 setattr(module, name, replacement)
             else:
                 tensor.copy_(value)
+                # Weights that were loaded are no fault of their initialisation.
+                storage = tensor._array.storage
+                (storage.original or storage).last_change = "load_state_dict", tensor._origin[1]
     return problems
 
 

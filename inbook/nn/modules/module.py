@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -111,6 +112,9 @@ class Module:
         outer = state.scope
         try:
             state.scope = (ref(self), type(self), outer)
+            if outer is None and state.listener is not None:
+                run = functools.partial(call_with_hooks, self, args, kwargs) if hooked else None
+                return state.listener.on_call(self, args, kwargs, run)
             return call_with_hooks(self, args, kwargs) if hooked else self.forward(*args, **kwargs)
         except TypeError as error:
             name_the_layer(error)

@@ -9,6 +9,7 @@ from multiprocessing.context import BaseContext
 from typing import Any, Generic
 
 import inbook
+from inbook.core.state import current
 from inbook.utils.data._collate import default_collate, default_convert
 from inbook.utils.data._fetch import Fetcher
 from inbook.utils.data._pool import WorkerPool
@@ -169,6 +170,8 @@ class DataLoader(Generic[Sample_co]):
 class _Epoch:
     """One pass over a loader. Not a generator, since it must carry on after a sample that raises."""
 
+    _given = 0  # batches
+
     def __init__(
         self, loader: DataLoader[Any], next_batch: Callable[[], Any], finish: Callable[[], Any] | None = None
     ) -> None:
@@ -181,11 +184,15 @@ class _Epoch:
 
     def __next__(self) -> Any:
         try:
-            return self._next_batch()
+            batch = self._next_batch()
         except StopIteration:
             if self._finish is not None:
                 self._finish()
             raise
+        self._given += 1
+        if (listener := current.state.listener) is not None:
+            listener.on_batch(self._loader, self._given)
+        return batch
 
     def __len__(self) -> int:
         return len(self._loader)

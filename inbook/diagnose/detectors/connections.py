@@ -1,0 +1,161 @@
+"""Parts of a model that are not joined to its input, its loss or its optimiser."""
+
+from collections.abc import Iterator
+
+from inbook.diagnose.detectors.common import grouped, layers_of, severity
+from inbook.diagnose.detectors.loop import left_behind, never_stepped, stale_optimizers
+from inbook.diagnose.evidence import Evidence, ParameterFacts
+from inbook.diagnose.record import Finding
+
+_OPTIMIZER_AGAIN = (
+    "Make the optimiser after the last change to the model, from all the parameters that should learn."
+)
+
+
+def _is_backbone(parameters: list[ParameterFacts], moving: list[ParameterFacts]) -> bool:
+    """Whether all of them come before all that learn."""
+    ours, theirs = ([each.node for each in group if each.node] for group in (parameters, moving))
+    return bool(ours and theirs) and max(ours) < min(theirs)
+
+
+def untrained_parameter(evidence: Evidence) -> Iterator[Finding]:
+    moving = [each for each in evidence.parameters if each.is_written and each.gradients]
+    learners = [each for each in moving if each.home != "loose" or each.is_watched]
+    if not (learners and evidence.is_over) or stale_optimizers(evidence) or never_stepped(evidence):
+        return
+    models, youngest = {each.model for each in learners}, max(each.birth for each in moving)
+    idle = [each for each in left_behind(evidence) if each.gradients > 1 and each.wants_gradient]
+    for (home, model), group in grouped(idle, lambda each: (each.home, each.model)).items():
+        first, fix = group[0], _OPTIMIZER_AGAIN
+        is_new = all(each.is_fresh and not each.is_evaluating for each in group)
+        if home == "unregistered":
+            why, is_certain = f"{model}.parameters() doesn't list them", model in models and is_new
+            fix = "Keep layers in an nn.ModuleList or nn.ModuleDict, and tensors in an nn.Parameter."
+        elif home == "loose" or model in models:
+            why = "no optimiser holds them"
+            is_certain = is_new and (first.birth > youngest or not _is_backbone(group, learners))
+        elif first.is_fresh and not first.is_evaluating:
+            why, is_certain = (
+                "no optimiser holds them",
+                first.is_watched and not _is_backbone(group, learners),
+            )
+        else:
+            continue  # a teacher, or a network that only scores another
+        yield Finding(
+            "untrained-parameter",
+            f"The parameters of {layers_of(group)} get gradients, but are never updated: {why}.",
+            fix + " To freeze them on purpose, call requires_grad_(False)." * (not is_certain),
+            severity(is_certain),
+            first.built,
+            first.layer,
+            node=first.node,
+        )
+
+
+_CUTS = {
+    "detach": ("detach() or .data", "Remove it, or use it only on values that should not learn."),
+    "numpy": (
+        "a way round through NumPy or Python numbers",
+        "Compute this with tensor ops, which record gradients.",
+    ),
+    "no_grad": (
+        "no_grad()",
+        "Run this part outside no_grad(). To freeze it on purpose, call requires_grad_(False).",
+    ),
+    "integer": (
+        "an op with an integer or boolean result",
+        "Give the loss the scores themselves, or use a soft form such as softmax.",
+    ),
+}
+
+
+def _starved(evidence: Evidence) -> list[ParameterFacts]:
+    """The parameters that ask for a gradient, and never get one other than zero."""
+    if not evidence.is_over or evidence.steps < 2:
+        return []
+    return [each for each in evidence.parameters if each.wants_gradient and not each.has_nonzero_gradient]
+
+
+def graph_cut(evidence: Evidence) -> Iterator[Finding]:
+    nothing_learns = not any(
+        each.has_nonzero_gradient and each.home != "loose" for each in evidence.parameters
+    )
+    learning = {each.model for each in evidence.parameters if each.has_nonzero_gradient}
+    blocked = [
+        each
+        for each in _starved(evidence)
+        if each.blockage and each.blockage.reason not in ("discarded", "returned")
+        # A target network is written to, but not by an optimiser.
+        if (each.optimizers and not each.is_copied_to)
+        or (not evidence.steppers and not each.is_written and (nothing_learns or each.model in learning))
+    ]
+    for blockage, group in grouped(
+        blocked, lambda each: each.blockage and each.blockage._replace(node=None)
+    ).items():
+        assert blockage and group[0].blockage
+        what, fix = _CUTS.get(
+            blockage.reason,
+            (
+                f"{blockage.reason}, whose slope is zero",
+                "Use a smooth form, or a straight-through estimate: x + (x.round() - x).detach().",
+            ),
+        )
+        may_be_frozen = (
+            blockage.reason == "no_grad" or not any(each.is_fresh for each in group) or blockage.is_target
+        )
+        yield Finding(
+            "graph-cut",
+            f"The loss depends on {layers_of(group)}, but no gradient comes back through {what}.",
+            fix,
+            severity(nothing_learns or not may_be_frozen),
+            blockage.place,
+            group[-1].layer,
+            node=group[0].blockage.node,
+        )
+
+
+def unused_parameter(evidence: Evidence) -> Iterator[Finding]:
+    running = {each.model for each in evidence.parameters if each.is_used and each.gradients}
+    starved = [
+        each
+        for each in _starved(evidence)
+        if each.is_watched and each.model in running and not each.gradients and not each.is_copied_to
+    ]
+    has_branches = any(call.has_branches for call in evidence.calls)
+    if unused := [each for each in starved if not each.is_used]:
+        may_be_meant = has_branches or all(
+            each.is_optional
+            or not each.is_fresh
+            or (evidence.steppers and not each.optimizers and each.home == "registered")
+            for each in unused
+        )
+        yield Finding(
+            "unused-parameter",
+            f"No pass of the run used {layers_of(unused)}.",
+            "Call it in forward(), or remove it.",
+            severity(not may_be_meant),
+            unused[0].built,
+            unused[0].layer,
+        )
+    wasted = [each for each in starved if each.blockage and each.blockage.reason in ("discarded", "returned")]
+    for reason, group in grouped(wasted, lambda each: each.blockage and each.blockage.reason).items():
+        yield Finding(
+            "unused-parameter",
+            f"The result of {layers_of(group)} is computed, but never reaches the loss.",
+            "Pass its result on, or remove it.",
+            severity(reason == "discarded" and group[0].is_fresh and not has_branches),
+            group[0].blockage and group[0].blockage.place,
+            group[0].layer,
+        )
+
+
+def input_ignored(evidence: Evidence) -> Iterator[Finding]:
+    for call in [call for call in evidence.calls if call.reads_instead][:1]:
+        yield Finding(
+            "input-ignored",
+            f"The result of {call.model} doesn't depend on the argument that it is given at {call.place.where}. "
+            "This line reads another tensor, from outside forward().",
+            "Use forward()'s own argument here.",
+            place=call.reads_instead,
+            step=call.step,
+        )

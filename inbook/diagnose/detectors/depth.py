@@ -1,0 +1,154 @@
+"""Layers that pass no gradient back: shrunk on the way, saturated, or never firing."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from inbook.diagnose.detectors.common import has_learned, listed, root_mean_square, severity
+from inbook.diagnose.evidence import Evidence, Study
+from inbook.diagnose.record import Finding, LayerFigures, Place
+
+
+def _gradient_sizes(study: Study) -> list[tuple[LayerFigures, float]]:
+    """The length of the gradient at each layer's output, which is comparable from one width to another."""
+    sizes = []
+    for layer in study.layers:
+        figures = study.vertices[layer.vertex].outputs[0].grad
+        if figures and layer.gradient is not None and "Norm" not in layer.kind:
+            sizes.append((layer, root_mean_square(figures) * math.sqrt(figures.elements)))
+    return sizes
+
+
+def _shrinkage(study: Study) -> float:
+    """The first layer's gradient over the last's, if it falls steadily on the way; else 1."""
+    sizes = [size for _, size in _gradient_sizes(study)]
+    falls = [earlier < 0.9 * later for earlier, later in itertools.pairwise(sizes)]
+    is_steady = len(sizes) > 3 and sizes[0] > 0 and sum(falls) >= 0.75 * len(falls)
+    return sizes[0] / max(sizes) if is_steady else 1.0
+
+
+def _initialiser(evidence: Evidence, layer: str, dimensions: int | None = None) -> Place | None:
+    places = [
+        (len(each.shape), each.initialised)
+        for each in evidence.parameters
+        if each.layer == layer and each.initialised
+    ]
+    return next((place for rank, place in places if dimensions in (None, min(rank, 2))), None)
+
+
+def _recent(evidence: Evidence, curve: str) -> list[Study]:
+    return [
+        each for each in evidence.studies_of(curve) if each.graph and each.layers and math.isfinite(each.loss)
+    ]
+
+
+def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
+    for name, curve in evidence.losses.items():
+        studies = _recent(evidence, name)
+        if len(studies) < 3:
+            continue
+        ratios = [_shrinkage(study) for study in studies]
+        is_stalled, last = not has_learned(curve), studies[-1]
+        if max(ratios[:2]) < 1e-3 and (is_stalled or ratios[-1] < 1e-3):
+            sizes = _gradient_sizes(studies[0])
+            layer = sizes[0][0]
+            index = studies[0].nonlinearities.get(layer.name, layer.vertex)
+            squashes = layer.nonlinearity == "sigmoid"
+            yield Finding(
+                "vanishing-gradient",
+                f"The gradient shrinks to about {ratios[0] ** (1 / (len(sizes) - 1)):.2g} of itself in each of {len(sizes) - 1} layers, "
+                f"so {layer.name} gets {ratios[0]:.1g} of what {sizes[-1][0].name} gets.",
+                "Use ReLU or GELU in place of the sigmoid."
+                if squashes
+                else "Initialise with nn.init.kaiming_normal_, or add normalisation or residual connections.",
+                severity(is_stalled or ratios[-1] < 1e-4),
+                (not squashes and _initialiser(evidence, layer.name, 2))
+                or studies[0].vertices[index].site.place,
+                layer.name,
+                node=(studies[0].number, index),
+            )
+            return
+        flat = [
+            layer
+            for layer in last.layers[:-1]
+            if all(
+                (each.saturated or 0) > 0.8
+                for study in studies[-2:]
+                for each in study.layers
+                if each.name == layer.name
+            )
+        ]
+        if flat and is_stalled:
+            layer, index = flat[0], last.nonlinearities[flat[0].name]
+            onset = next(
+                study.step
+                for study in studies
+                for each in study.layers
+                if each.name == layer.name and (each.saturated or 0) > 0.8
+            )
+            yield Finding(
+                "vanishing-gradient",
+                f"{layer.saturated:.0%} of the {layer.nonlinearity}'s outputs after {layer.name} are on its flat ends, where no gradient gets through.",
+                "Make its inputs smaller: initialise with nn.init.xavier_uniform_, or normalise before it.",
+                severity((layer.saturated or 0) > 0.9),
+                _initialiser(evidence, layer.name, 2) or last.vertices[index].site.place,
+                layer.name,
+                onset,
+                (last.number, index),
+            )
+            return
+
+
+def _dead_share(studies: list[Study], layer: str) -> float:
+    """Of the units, those that fired in none of the last few sampled batches."""
+    fired, rows = None, 0
+    for count, study in enumerate(reversed(studies), 1):
+        units, more = study.fired.get(layer, (None, 0))
+        if units is None or (fired is not None and fired.shape != units.shape):
+            break
+        fired, rows = units if fired is None else fired | units, rows + more
+        if count >= 2 and rows >= 48:
+            return 1 - float(np.mean(fired))
+    return 0.0
+
+
+def dead_units(evidence: Evidence) -> Iterator[Finding]:
+    for name, curve in evidence.losses.items():
+        studies = _recent(evidence, name)
+        if len(studies) < 3:
+            continue
+        last = studies[-1]
+        shares = {
+            layer: _dead_share(studies, layer) for layer, (units, _) in last.fired.items() if len(units) > 3
+        }
+        dead = [layer for layer, share in shares.items() if share > 0.7]
+        if not dead:
+            continue
+        layer, index = dead[0], last.nonlinearities[dead[0]]
+        onset = next(
+            study
+            for study in studies
+            for each in study.layers
+            if each.name == layer and (each.dead or 0) > 0.7
+        )
+        from_start = onset is studies[0]
+        initialiser = _initialiser(evidence, layer, 1) or _initialiser(evidence, layer)
+        worst = max(shares.values())
+        yield Finding(
+            "dead-units",
+            f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last sampled batches, "
+            f"and have been so since {'the start' if from_start else f'step {onset.step:,}'}."
+            + f" So it is after {listed(dead[1:])} too."
+            * (len(dead) > 1),
+            "Start the biases at zero, and centre the layer's input."
+            if from_start
+            else "Lower the learning rate, or use LeakyReLU or GELU.",
+            severity(from_start or (worst > 0.85 and not has_learned(curve, 0.5))),
+            (from_start and initialiser) or last.vertices[index].site.place,
+            layer,
+            onset.step,
+            (last.number, index),
+        )
+        return

@@ -1,0 +1,62 @@
+"""Notices when earlier steps' graphs stay alive, and finds the line that keeps them."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import weakref
+from types import FrameType
+from typing import Any
+
+from inbook.core.node import Node
+from inbook.core.source import is_inbooks
+from inbook.diagnose.evidence import PassFacts
+from inbook.diagnose.naming import Names
+from inbook.graph.undoing import tensors_in
+
+MOST_FOLLOWED = 48
+# The loop's own variables hold the last step's graph, and a "best so far" may hold another.
+SUSPICIOUS = 3
+
+
+class Retention:
+    def __init__(self, facts: PassFacts, names: Names) -> None:
+        self.facts, self.names = facts, names
+        self._nodes: list[weakref.ref[Node]] = []
+        self._has_collected = self._is_profiling = False
+        self._profiled_steps = 0
+
+    def _alive(self) -> int:
+        return len({id(node) for each in self._nodes if (node := each()) is not None})
+
+    def follow(self, node: Node) -> None:
+        """Count the nodes of earlier steps that live on, and add this step's."""
+        self.stop()
+        if len(self._nodes) >= MOST_FOLLOWED:
+            return
+        if self._alive() >= SUSPICIOUS and not self._has_collected:
+            self._has_collected = True
+            gc.collect(1)
+        self.facts.kept_graphs = max(self.facts.kept_graphs, self._alive())
+        self._nodes.append(weakref.ref(node))
+        is_unexplained = self.facts.kept_graphs >= SUSPICIOUS and self.facts.kept_at is None
+        if is_unexplained and self._profiled_steps < 3 and sys.getprofile() is None:
+            self._is_profiling, self._profiled_steps = True, self._profiled_steps + 1
+            sys.setprofile(self._see_call)
+
+    def _see_call(self, frame: FrameType, event: str, method: Any) -> None:
+        """Appending to a list is no op, so for a step or two the interpreter is asked to report it."""
+        if event != "c_return" or method.__name__ != "append" or is_inbooks(frame.f_code):
+            return
+        holder = getattr(method, "__self__", None)
+        if (
+            isinstance(holder, list)
+            and len(holder) >= SUSPICIOUS
+            and any(x.grad_fn for x in tensors_in(holder[-1], holder[-2]))
+        ):
+            self.facts.kept_at, self.facts.kept_by = self.names.place((frame.f_code, frame.f_lasti)), "list"
+
+    def stop(self) -> None:
+        if self._is_profiling:
+            self._is_profiling = False
+            sys.setprofile(None)

@@ -1,0 +1,271 @@
+"""Listens to a training loop. Every step costs a few microseconds; the sampled ones go to `Sampler`."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+from inbook._tensor import Tensor
+from inbook.core.array import Array
+from inbook.core.source import Source, calling_frame, calling_source, is_inbooks
+from inbook.core.state import current, observed_by
+from inbook.core.tensor_base import TensorBase
+from inbook.diagnose.evidence import CallFacts, Evidence, OptimizerFacts, PassFacts
+from inbook.diagnose.inspection import Call, LossCall, Read
+from inbook.diagnose.interrupts import Interrupts
+from inbook.diagnose.ledger import Ledger
+from inbook.diagnose.naming import Names
+from inbook.diagnose.record import Curve
+from inbook.diagnose.retention import Retention
+from inbook.diagnose.sampler import Loop, Sampler
+from inbook.graph.statistics import distances, measure
+from inbook.graph.tape import MOST_ENTRIES
+from inbook.graph.undoing import tensors_in
+from inbook.nn import Module
+from inbook.ops.exchange import item
+
+MOST_LOSSES = 16  # lines that call backward(); any more share the last curve
+MOST_CALLERS = 256  # of models; any more go unexamined
+MOST_OPTIMIZERS = 16
+MOST_HELD_BYTES = 256 << 20  # of batches on the tape, when no backward() comes to clear it
+_new_tuple = tuple.__new__
+
+
+def _numbered(name: str, taken: Mapping[str, object]) -> str:
+    return f"{name} {len(taken) + 1}" if taken else name
+
+
+class Watcher:
+    """A `Listener`. `refresh` is called between steps, and returns how long to wait before the next call."""
+
+    def __init__(
+        self, subjects: Sequence[Module | Tensor], variables: Mapping[str, Any], refresh: Callable[[], float]
+    ) -> None:
+        self.names = Names(subjects, variables)
+        self.evidence = Evidence(self.names.title)
+        self.ledger = Ledger(self.names, self.evidence)
+        self.sampler = Sampler(self.ledger)
+        self.tape = self.sampler.tape
+        self.interrupts = Interrupts()
+        self.refresh, self._next_refresh = refresh, 0.0
+        self.state = current.state
+        self._loops: dict[object, Loop] = {}
+        self._callers: dict[object, CallFacts] = {}
+        self._optimizers: dict[int, tuple[Any, OptimizerFacts]] = {}
+        self._last_batch: tuple[Any, int] | None = None
+        self._epochs: dict[int, int] = {}
+
+    def start(self) -> None:
+        self.interrupts.install()
+        self._started = perf_counter()
+        self._next_refresh = self._started + 0.1
+        self._outer = self.state.observer
+        self.state.observer, self.state.listener = self.tape.note, self
+
+    def stop(self) -> None:
+        self.state.observer, self.state.listener = self._outer, None
+        self.interrupts.is_held, self.interrupts.is_stepping = True, False
+        for loop in self._loops.values():
+            loop.retention.stop()
+        with observed_by(None):
+            self.sampler.finish()
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Bring the evidence up to date."""
+        self.evidence.seconds = perf_counter() - self._started
+        self.ledger.close_books()
+
+    # Forward
+
+    def on_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], hooked: Any) -> Any:
+        interrupts, sampler, tape, state = self.interrupts, self.sampler, self.tape, self.state
+        interrupts.is_held = False
+        if interrupts.pending and not interrupts.is_stepping:
+            interrupts.deliver()
+        if not (module._modules or module._parameters or module in self.names.modules):  # a loss, say
+            return hooked() if hooked else module.forward(*args, **kwargs)
+        frame = calling_frame()
+        key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
+        facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
+        if len(sampler.calls) & 7 == 7 and sampler.held_bytes() > MOST_HELD_BYTES:
+            sampler.clear()
+        is_plain = len(args) == 1 and not kwargs and isinstance(args[0], TensorBase)
+        arguments = [tape.refer(args[0])] if is_plain else [*map(tape.refer, tensors_in(args, kwargs))]
+        entries = tape.entries
+        start = len(entries)
+        result = hooked() if hooked else module.forward(*args, **kwargs)
+        if entries is tape.entries and len(sampler.calls) < MOST_ENTRIES:
+            tensors = (
+                [result]
+                if isinstance(result, TensorBase)
+                else tensors_in(getattr(result, "__dict__", result))
+            )
+            sampler.calls.append(
+                _new_tuple(Call, (facts, arguments, [*map(tape.refer, tensors)], start, len(entries)))
+            )
+            if facts.examined < 2:
+                sampler.has_news = True
+            if sampler.audits and tensors and tensors[0]._edge:
+                sampler.note_output(tensors[0]._edge[0])
+        return result
+
+    def _new_caller(self, key: tuple[Any, ...], module: Module, source: Source) -> CallFacts:
+        if len(self._callers) >= MOST_CALLERS:
+            return CallFacts("", self.names.place(source), True, True, 0, [], set(), examined=2)
+        # One line has several offsets, since Python rewrites the instructions of a hot loop.
+        line = (*key[:3], self.names.place(source))
+        if line not in self._callers:
+            self._callers[line] = self.sampler.describe_call(module, line[-1], self.state.grad_enabled)
+        self._callers[key] = self._callers[line]
+        return self._callers[key]
+
+    def on_loss(self, function: str, input: Tensor, target: Tensor) -> None:
+        tape = self.tape
+        fields = function, calling_source(), tape.refer(input), tape.refer(target), len(tape.entries)
+        self.sampler.losses.append(_new_tuple(LossCall, fields))
+
+    def on_alias(self, alias: TensorBase, original: TensorBase) -> None:
+        self.tape.note_alias(alias, original)
+
+    def on_read(self, tensor: TensorBase) -> None:
+        operand, reads, is_in_forward = (
+            self.tape.refer(tensor),
+            self.sampler.reads,
+            self.state.scope is not None,
+        )
+        if (type(operand) is tuple or is_in_forward) and len(reads) < MOST_ENTRIES:
+            reads.append(_new_tuple(Read, (operand, calling_source(), len(self.tape.entries), is_in_forward)))
+
+    def on_batch(self, loader: Any, number: int) -> None:
+        if number == 1:
+            self._epochs = {id(loader): self._epochs.get(id(loader), 0) + 1} | {
+                k: v for k, v in list(self._epochs.items())[:8] if k != id(loader)
+            }
+        self._last_batch = loader, number
+
+    # Backward
+
+    def on_backward(self, outputs: Sequence[Tensor], backward: Any, roots: Any) -> None:
+        state, evidence, sampler, interrupts = self.state, self.evidence, self.sampler, self.interrupts
+        if interrupts.pending and not interrupts.is_stepping:
+            interrupts.deliver()
+        interrupts.is_held = True
+        observer = state.observer
+        try:
+            state.observer = state.listener = None
+            if not outputs:
+                return
+            loss, frame = outputs[0], calling_frame()
+            value = item(loss) if loss._array.layout.numel == 1 else measure(loss).mean
+            made = loss._origin[1]
+            key = id(frame.f_code), frame.f_lasti, id(made[0]), made[1]
+            loop = self._loops.get(key) or self._new_loop(key, (frame.f_code, frame.f_lasti), made)
+            if loop.step == evidence.steps:
+                evidence.steps += 1
+            else:
+                loop.facts.shared_steps += 1
+            loop.step = evidence.steps
+            loop.curve._add(evidence.steps, value)
+            is_unusual = not loop.lowest <= value <= loop.highest
+            if is_unusual or sampler.audits or sampler.has_news or loop.facts.count >= loop.next_sample:
+                sampler.backward(loop, loss, value, backward, roots)
+            else:
+                backward.run(roots)
+            if loop.sentinels:
+                gradients: list[Array] = [x._grad._array for x in loop.sentinels if x._grad is not None]
+                if not math.isfinite(sum(distances(gradients))):
+                    sampler.trace_gradient(loop, loss, value)
+            if self.ledger.waiting:
+                self.ledger.check_waiting()
+            loop.facts.count += 1
+            sampler.forget()
+            if perf_counter() >= self._next_refresh:
+                self._refresh()
+        finally:
+            state.observer, state.listener = observer, self
+
+    def _new_loop(self, key: object, source: Source, made: Source) -> Loop:
+        evidence, place = self.evidence, self.names.place(source)
+        lines = place, self.names.place(made)
+        if lines not in self._loops and len(evidence.passes) < MOST_LOSSES:
+            facts = PassFacts(_numbered("loss", evidence.losses), place)
+            evidence.passes.append(facts)
+            evidence.losses[facts.curve] = curve = Curve(place)
+            self._loops[lines] = Loop(
+                facts, curve, Retention(facts, self.names), 0 if len(evidence.passes) == 1 else -1
+            )
+        self._loops[key] = self._loops.get(lines) or next(reversed(self._loops.values()))
+        return self._loops[key]
+
+    def _refresh(self) -> None:
+        if self._last_batch:
+            loader, number = self._last_batch
+            is_sized = hasattr(loader.dataset, "__len__")
+            self.evidence.epoch = self._epochs.get(id(loader), 1), number, len(loader) if is_sized else None
+        self._next_refresh = perf_counter() + self.refresh()
+
+    def on_gradient_read(self) -> None:
+        if self.sampler.audits and not self.interrupts.is_stepping:
+            self.evidence.gradients_are_read |= not is_inbooks(sys._getframe(2).f_code)
+
+    def on_gradient_cleared(self) -> None:
+        if self.ledger.last_pass:
+            self.ledger.cleared_at = self.names.place(calling_source())
+
+    # Updates
+
+    def on_step(self, optimizer: Any, step: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        interrupts, state = self.interrupts, self.state
+        if interrupts.is_stepping:  # a subclass's call of its base, or a wrapper's of what it wraps
+            return step(optimizer, *args, **kwargs)
+        facts = (self._optimizers.get(id(optimizer)) or self._new_optimizer(optimizer))[1]
+        facts.steps += 1
+        rate = optimizer.param_groups[-1].get("lr")
+        if rate is not None and (not facts.rate.values or rate != facts.last_rate):
+            facts.last_rate = float(rate)
+            facts.rate._add(self.evidence.steps, facts.last_rate)
+        observer, has_closure = state.observer, bool(args or kwargs)
+        try:
+            interrupts.is_stepping = True
+            if not has_closure:
+                state.observer = state.listener = None
+                if self.ledger.last_pass:
+                    self.ledger.at_step(facts, _parameters_of(optimizer))
+            result = step(optimizer, *args, **kwargs)
+            if has_closure and self.ledger.last_pass:
+                with observed_by(None):
+                    self.ledger.at_step(facts, _parameters_of(optimizer))
+        finally:
+            interrupts.is_stepping, state.observer, state.listener = False, observer, self
+        if interrupts.pending and interrupts.is_overdue():
+            interrupts.deliver()
+        return result
+
+    def _new_optimizer(self, optimizer: Any) -> tuple[Any, OptimizerFacts]:
+        evidence, stepped = self.evidence, self.names.place(calling_source())
+        built, kind = self.names.built(optimizer) or stepped, type(optimizer).__name__
+        # One that is made afresh in a loop counts as the same.
+        facts = next(
+            (each for each in evidence.steppers if (each.built, each.stepped) == (built, stepped)), None
+        )
+        if facts is None and len(evidence.steppers) < MOST_OPTIMIZERS:
+            facts = OptimizerFacts(kind, built, stepped, Curve(built))
+            evidence.steppers.append(facts)
+            evidence.rates[_numbered("lr", evidence.rates)] = facts.rate
+            rate = optimizer.param_groups[-1].get("lr")
+            described = kind if rate is None else f"{kind}, lr {float(rate):.3g}"
+            evidence.optimizers = "; ".join(filter(None, (evidence.optimizers, described)))
+        facts = facts or evidence.steppers[-1]
+        if len(self._optimizers) >= MOST_OPTIMIZERS:
+            del self._optimizers[next(iter(self._optimizers))]
+        self._optimizers[id(optimizer)] = optimizer, facts
+        self.ledger.enrol(facts, _parameters_of(optimizer))
+        return optimizer, facts
+
+
+def _parameters_of(optimizer: Any) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
