@@ -319,7 +319,8 @@ if TYPE_CHECKING:
         version,
         vision,
     )
-    from inbook._run import load_run, watch
+    from inbook._run import load_run
+    from inbook._watch import watch
     from inbook.amp import GradScaler, autocast
     from inbook.compiler import compile
     from inbook.ops.similarity import cosine_similarity, pairwise_distance
@@ -837,7 +838,7 @@ _HOMES = {
     "show_gradients": "widgets.flow.view",
     "show_graph": "widgets.graph.view",
     "summary": "widgets.summary.view",
-    "watch": "_run",
+    "watch": "_watch",
 }
 
 

@@ -1,49 +1,20 @@
-"""`watch`, and the run that it gives. This is where the diagnosis meets its display."""
+"""A run as its user sees it: findings, tables, a view and a file."""
 
 from __future__ import annotations
 
-import numbers
+import difflib
 import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from time import perf_counter
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from inbook._tensor import Tensor
 from inbook.core.errors import type_name
-from inbook.core.source import calling_source
-from inbook.core.state import current, observed_by
-from inbook.diagnose.console import ConsoleDisplay
-from inbook.diagnose.record import Curve, Finding, Record
-from inbook.diagnose.verdict import CODES, Detector, judge
-from inbook.diagnose.watcher import Watcher
-from inbook.graph.names import callers_variables
-from inbook.nn import Module
+from inbook.diagnose.record import Finding, Record
+from inbook.diagnose.verdict import CODES
 
 if TYPE_CHECKING:
     from inbook.widgets.run.view import RunView
-
-MOST_METRICS = 256
-REFRESH_SECONDS = 0.3
-REFRESH_SHARE = 0.01  # of the run's time, at most
-
-
-class Display(Protocol):
-    def update(self) -> None: ...
-
-    def finish(self) -> None: ...
-
-
-def _display_for(record: Record) -> Display:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if not hasattr(shell, "kernel"):
-        return ConsoleDisplay(record)
-    from inbook.widgets.run.live import LiveDisplay
-
-    return LiveDisplay(record)
 
 
 class Run:
@@ -52,10 +23,13 @@ class Run:
     def __init__(self, record: Record) -> None:
         self._record = record
 
+    def _up_to_date(self) -> Record:
+        return self._record
+
     @property
     def findings(self) -> list[Finding]:
         """What is wrong: warnings before notes, and a cause before its consequences."""
-        return list(self._record.findings)
+        return list(self._up_to_date().findings)
 
     @property
     def steps(self) -> int:
@@ -64,7 +38,7 @@ class Run:
 
     @property
     def history(self) -> dict[str, list[float]]:
-        """Columns for `pandas.DataFrame`: the step, each loss, each rate and each metric, with NaN for gaps."""
+        """Columns for `pandas.DataFrame`: the step, and each loss, rate and metric, with NaN for gaps."""
         record = self._record
         steps = np.unique(
             [step for curve in (record.losses | record.metrics).values() for step in curve.steps]
@@ -97,28 +71,22 @@ class Run:
         """Raise AssertionError, with the findings, if there is a warning whose code is not in `allow`."""
         allowed = {allow} if isinstance(allow, str) else set(allow)
         findings = self.findings
-        if (
-            unknown := allowed - {*CODES, *(each.code for each in findings)}
-            if self._has_only_built_in_codes()
-            else set()
-        ):
-            raise ValueError(
-                f"assert_healthy: no finding has the code {min(map(repr, unknown))}; the codes are {', '.join(sorted(CODES))}"
-            )
+        # Any other code may be that of a detector of the user's own.
+        for code in allowed - {*CODES, *(each.code for each in findings)}:
+            if not isinstance(code, str):
+                raise TypeError(f"assert_healthy: allow takes findings' codes, got {type_name(code)}")
+            if meant := difflib.get_close_matches(code.lower(), CODES, 1, cutoff=0.8):
+                raise ValueError(f"assert_healthy: there is no code {code!r}; did you mean {meant[0]!r}?")
         if not self.steps and not findings:
             raise AssertionError("the run has no steps: backward() was never called inside watch()")
         if warnings := [each for each in findings if each.severity == "warning" and each.code not in allowed]:
             raise AssertionError("\n".join([self._record.headline(), *map(str, warnings)]))
 
-    def _has_only_built_in_codes(self) -> bool:
-        return False
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run to a file that `load_run` opens. For a picture or a page, use `run.show().save()`."""
         from inbook.diagnose.saving import save_record
 
-        self.findings  # noqa: B018  # brings them up to date
-        save_record(self._record, path)
+        save_record(self._up_to_date(), path)
 
     def show(self, *earlier: Run) -> RunView:
         """Return the run's view, with the curves of these other runs laid over it."""
@@ -126,154 +94,10 @@ class Run:
 
         if strays := [each for each in earlier if not isinstance(each, Run)]:
             raise TypeError(f"show: expected runs, got {type_name(strays[0])}")
-        return RunView(self._record, [each._record for each in earlier])
+        return RunView(self._up_to_date(), [each._record for each in earlier])
 
     def __repr__(self) -> str:
-        self.findings  # noqa: B018
-        return self._record.describe(with_evidence=False)
-
-
-class WatchedRun(Run):
-    """What `watch` returns. Use it once, in a `with` statement."""
-
-    def __init__(
-        self,
-        subjects: list[Module | Tensor],
-        planned_steps: int | None,
-        detectors: list[Detector],
-        display: bool,
-    ) -> None:
-        self._watcher: Watcher | None = Watcher(subjects, callers_variables(), self._refresh)
-        super().__init__(self._watcher.evidence)
-        self._evidence, self._detectors, self._is_shown = self._watcher.evidence, detectors, display
-        self._evidence.planned_steps = planned_steps
-        self._display: Display | None = None
-        self._is_watching = False
-        self._judged: object = None
-
-    def __enter__(self) -> Self:
-        if self._watcher is None:
-            raise RuntimeError("watch: this run is over; call watch() again for another")
-        if current.state.listener is not None:
-            raise RuntimeError("watch: a run is being watched already; give one watch() all the models")
-        self._display = _display_for(self._record) if self._is_shown else None
-        self._is_watching = True
-        self._watcher.start()
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        watcher, self._watcher, self._is_watching = self._watcher, None, False
-        assert watcher is not None
-        is_interrupted = isinstance(error, KeyboardInterrupt) or watcher.interrupts.pending is not None
-        self._evidence.state = "interrupted" if is_interrupted else "finished" if error is None else "failed"
-        try:
-            watcher.stop()
-            self._judge()
-            if self._display:
-                self._display.finish()
-        finally:
-            watcher.interrupts.remove(may_raise=error is None)
-
-    def _judge(self) -> None:
-        with observed_by(None):
-            self._evidence.findings = judge(self._evidence, self._detectors)
-
-    def _refresh(self) -> float:
-        if not (self._display and self._watcher):
-            return float("inf")
-        start, evidence = perf_counter(), self._evidence
-        self._watcher.catch_up()
-        # Findings change only with new figures, or when the run has become long enough to judge.
-        news = (
-            len(evidence.samples),
-            sum(len(each.values) for each in evidence.metrics.values()),
-            evidence.is_over,
-            self._watcher.sampler.audits,
-        )
-        if news != self._judged:
-            self._judged = news
-            self._judge()
-        self._display.update()
-        return max(REFRESH_SECONDS, (perf_counter() - start) / REFRESH_SHARE)
-
-    @property
-    def findings(self) -> list[Finding]:
-        """What is wrong so far: warnings before notes, and a cause before its consequences."""
-        if self._watcher and self._is_watching:
-            self._watcher.catch_up()
-            self._judge()
-        return super().findings
-
-    def _has_only_built_in_codes(self) -> bool:
-        return not self._detectors
-
-    def log(self, metrics: Mapping[str, Any] | None = None, /, **named: Any) -> None:
-        """Record numbers at the present step: `run.log(val_loss=0.4)`. A dict allows any names."""
-        if not (self._watcher and self._is_watching):
-            raise RuntimeError("log: call it inside the run's `with` block")
-        if not isinstance(metrics, Mapping | None):
-            raise TypeError(
-                f"log: give each number a name, as in run.log(val_loss=...); got a {type_name(metrics)}"
-            )
-        curves = self._evidence.metrics
-        values = {name: _as_number(name, value) for name, value in {**(metrics or {}), **named}.items()}
-        if len(curves.keys() | values.keys()) > MOST_METRICS:
-            raise ValueError(f"log: a run can have {MOST_METRICS} metrics; use the same names at each step")
-        for name, value in values.items():
-            if name not in curves:
-                curves[name] = Curve(self._watcher.names.place(_logging_line()))
-            curves[name]._add(self._evidence.steps, value)
-
-
-def _logging_line() -> Any:
-    return calling_source()
-
-
-def _as_number(name: object, value: object) -> float:
-    if not isinstance(name, str):
-        raise TypeError(f"log: a metric's name must be a string, got {name!r}")
-    if isinstance(value, Tensor | np.ndarray | np.generic):
-        if (count := value.numel() if isinstance(value, Tensor) else value.size) != 1:
-            raise ValueError(f"log: {name} must be one number, but has {count} elements; take its mean()")
-        value = value.item()
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"log: {name} must be a number, got {type_name(value)}")
-    return float(value)
-
-
-def _subjects(given: Iterable[Any], depth: int = 0) -> Iterator[Module | Tensor]:
-    for each in given:
-        if isinstance(each, Module | Tensor):
-            yield each
-        elif isinstance(each, Iterable) and not isinstance(each, str | np.ndarray) and depth < 2:
-            yield from _subjects(each.values() if isinstance(each, Mapping) else each, depth + 1)
-        else:
-            mend = "; optimisers are noticed when they step" * hasattr(each, "param_groups")
-            raise TypeError(f"watch: expected an inbook nn.Module or Tensor, got {type_name(each)}{mend}")
-
-
-def watch(
-    *models: Any, steps: int | None = None, detectors: Iterable[Detector] = (), display: bool = True
-) -> WatchedRun:
-    """Watch the training loop in a `with` block, show it live, and name what is wrong with it.
-
-    Args:
-        models: One or more modules. A model made of bare tensors is given as those, or a list of them.
-        steps: The number of steps planned, for the progress bar.
-        detectors: Your own, beside the built-in ones. Each takes a `diagnose.Record` and yields findings.
-        display: Whether to show the live view in a notebook, or the progress and findings in a script.
-    """
-    subjects = list({id(each): each for each in _subjects(models)}.values())
-    if not subjects:
-        raise TypeError("watch: give it the model, as in `with inbook.watch(model) as run:`")
-    if steps is not None and (not isinstance(steps, numbers.Integral) or steps < 1):
-        raise ValueError(f"watch: steps must be a positive integer or None, got {steps!r}")
-    own = [detectors] if callable(detectors) else list(detectors)
-    if strays := [each for each in own if not callable(each)]:
-        raise TypeError(f"watch: each detector must be a function, got {type_name(strays[0])}")
-    return WatchedRun(subjects, steps and int(steps), own, display)
+        return self._up_to_date().describe(with_evidence=False)
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

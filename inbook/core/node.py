@@ -25,6 +25,11 @@ Edge: TypeAlias = "tuple[Node, int]"
 _sequence = itertools.count()
 
 
+def moment() -> int:
+    """A place in the order of nodes, to tell which parameters are older than something."""
+    return next(_sequence)
+
+
 class Node:
     """A step in a tensor's history, as `tensor.grad_fn` shows it."""
 

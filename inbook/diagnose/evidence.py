@@ -100,7 +100,8 @@ class Study(Sample):
 class Blockage(NamedTuple):
     """Why a parameter that is used gets no gradient."""
 
-    # An op's name, or "detach", "no_grad", "integer", "numpy"; or where it feeds no loss, "discarded", "returned".
+    # An op's name, or "detach", "no_grad", "no_history", "integer", "numpy".
+    # Where it feeds no loss: "discarded" or "returned".
     reason: str
     place: Place
     is_target: bool = False  # what got through is a loss's target
@@ -128,6 +129,7 @@ class ParameterFacts:
     wants_gradient: bool = False  # it required one at every sample
     gradients: int = 0  # audited backward passes that reached it
     has_nonzero_gradient: bool = False
+    is_penalised: bool = False  # a penalty on its size is all that gives it a gradient
     is_written: bool = False
     is_copied_to: bool = False  # written to with no gradient, as a target network is
     updated_at: Place | None = None  # by hand
@@ -142,6 +144,7 @@ class OptimizerFacts:
     kind: str
     built: Place
     stepped: Place
+    birth: int  # in the order of autograd's nodes
     rate: Curve
     parameters: list[ParameterFacts] = field(default_factory=list)
     last_rate: float = 0.0
@@ -159,6 +162,7 @@ class PassFacts:
     place: Place
     count: int = 0
     shared_steps: int = 0  # steps in which another line had called it already
+    is_in_closure: bool = False  # of a step, which may try many points and keep one
     applied: int = 0
     discarded: int = 0
     cleared_at: Place | None = None
@@ -177,7 +181,7 @@ class CallFacts:
     is_training: bool
     has_gradient: bool
     step: int
-    sleepers: list[tuple[str, str, bool]]  # dropout and batch norm in eval mode: name, kind, whether frozen
+    sleepers: list[str]  # its dropout, and batch norm that isn't frozen, in eval mode
     parameters: set[str]
     examined: int = 0
     feeds_loss: bool = False
@@ -189,7 +193,7 @@ class CallFacts:
     is_training_batch: bool = False
     summed_at: Place | None = None  # where its results, with their graphs, were added up and never used
     reads_instead: Place | None = None  # where it took another tensor in place of its argument
-    has_branches: bool = False  # its forward read a tensor's values
+    has_branches: bool = False  # its forward read a tensor's values, or was given something else
 
 
 @dataclass

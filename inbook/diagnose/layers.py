@@ -107,7 +107,7 @@ class Snapshot:
         gradients = [account.tensor._grad._array for account in accounts]  # type: ignore[union-attr]
         norms = dict(zip(accounts, distances(gradients), strict=True))
         for account, norm in norms.items():
-            account.facts.has_nonzero_gradient |= norm != 0
+            account.facts.has_nonzero_gradient |= norm != 0 and not account.facts.is_penalised
         sizes = [math.sqrt(math.prod(account.facts.shape)) for _, account in self.judged]
         for layer, ratio in self._ratios([norms[account] for _, account in self.judged], sizes):
             layer.gradient = ratio

@@ -49,6 +49,13 @@ class Account:
         self.gradient = None if gradient is None else memory_of(gradient._array)
         self.gradient_change = None if gradient is None else last_change(gradient)
 
+    def has_new_gradient(self) -> bool:
+        gradient = self.tensor._grad
+        return gradient is not None and (
+            memory_of(gradient._array) is not self.gradient
+            or last_change(gradient) is not self.gradient_change
+        )
+
     def clearing(self) -> Origin | bool:
         """Whether the gradient was cleared since `remember`; if that was by a write, its origin."""
         gradient = self.tensor._grad
@@ -106,7 +113,8 @@ class Ledger:
             tensor._grad is None and not is_copy and (change is None or change[0] in _INITIALISERS)
         )
         written = self.names.place(change[1]) if change else made
-        if facts.is_fresh and not (in_layer and written == built):
+        is_loaded = change is not None and change[0] == "load_state_dict"
+        if (facts.is_fresh or is_loaded) and not (in_layer and written == built):
             facts.initialised = written
         return facts
 
@@ -145,13 +153,7 @@ class Ledger:
     def after_backward(self, this_pass: PassFacts) -> None:
         self.last_pass, self.reached, self._was_stepped = this_pass, [], False
         for account in self.accounts.values():
-            gradient = account.tensor._grad
-            if gradient is None:
-                continue
-            if (
-                memory_of(gradient._array) is not account.gradient
-                or last_change(gradient) is not account.gradient_change
-            ):
+            if account.has_new_gradient():
                 self.reached.append(account)
                 account.facts.gradients += 1
                 account.is_pending, account.is_piled = True, account.holds_used
@@ -198,7 +200,7 @@ class Ledger:
     def check_waiting(self) -> None:
         """A rarely chosen expert may get its first gradient in a pass that is not audited."""
         for account in self.waiting:
-            if account.tensor._grad is not None and not account.facts.gradients:
+            if not account.facts.gradients and account.has_new_gradient() and account.tensor._grad.any():  # type: ignore[union-attr]
                 account.facts.gradients, account.facts.has_nonzero_gradient = 1, True
 
     def review(self) -> None:

@@ -1,6 +1,6 @@
 """Experiments on a tape: change part of the input, compute again, and see which outputs move.
 
-They run none of the user's code. Dropout keeps its masks, and batch norm is left out, since it mixes by design.
+They run none of the user's code. Dropout keeps its masks. Batch norm mixes by design, and is left out.
 """
 
 from __future__ import annotations
@@ -46,14 +46,16 @@ class Experiment:
         return next(value for place, value in self._run(changed) if place == self.output)
 
     def changed_at(self, axis: int, index: int) -> Tensor:
-        """The input with one slice taken from the others, so that token ids stay valid."""
+        """The input with one slice changed throughout, within the range of its values."""
         changed = self.value.clone()
-        for other in (index - 1, index - 2, index - 3):
-            if not (borrowed := self.value.select(axis, other % changed.shape[axis])).equal(
-                changed.select(axis, index)
-            ):
-                changed.select(axis, index).copy_(borrowed)
-                break
+        ours = changed.select(axis, index)
+        if not changed.is_floating_point():
+            ours.copy_(ours.long().add(1).where(ours < changed.max(), changed.min().long()))
+            return changed
+        borrowed = self.value.select(axis, index - 1)
+        if ours.ndim:  # one-hot rows are often the same
+            borrowed = borrowed.where((borrowed != ours).any(-1, keepdim=True), ours.roll(1, -1))
+        ours.copy_(borrowed)
         return changed
 
     def moved_by(self, changed: Tensor) -> np.ndarray:
@@ -218,7 +220,7 @@ def find_leak(trace: Trace, shift: Shift, output: Operand, has_classes: bool) ->
     length = experiment.value.shape[shift.axis]
     changed = experiment.changed_at(shift.axis, length - 1)
     moved = experiment.moved_by(changed)
-    moved = moved.any(1) if has_classes and moved.ndim > 1 else moved
+    moved = np.asarray(moved.any(1)) if has_classes and moved.ndim > 1 else moved
     if (
         moved.size != math.prod(shift.shape)
         or not moved.reshape(shift.shape).take(length - 2, shift.axis).any()

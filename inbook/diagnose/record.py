@@ -1,4 +1,4 @@
-"""What a watched run leaves behind, as plain data: it holds no tensors. Views read it, and it can be saved."""
+"""What a watched run leaves behind, as plain data with no tensors. Views read it, and it can be saved."""
 
 from __future__ import annotations
 

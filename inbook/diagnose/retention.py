@@ -8,15 +8,18 @@ import weakref
 from types import FrameType
 from typing import Any
 
+from inbook.autograd.engine import ancestors
 from inbook.core.node import Node
 from inbook.core.source import is_inbooks
 from inbook.diagnose.evidence import PassFacts
 from inbook.diagnose.naming import Names
+from inbook.diagnose.transcript import Reading
 from inbook.graph.undoing import tensors_in
 
 MOST_FOLLOWED = 48
 # The loop's own variables hold the last step's graph, and a "best so far" may hold another.
 SUSPICIOUS = 3
+_JOINS = ("add", "cat", "lerp", "mul")
 
 
 class Retention:
@@ -24,7 +27,7 @@ class Retention:
         self.facts, self.names = facts, names
         self._nodes: list[weakref.ref[Node]] = []
         self._has_collected = self._is_profiling = False
-        self._profiled_steps = 0
+        self._profiled_steps = self._history = 0
 
     def _alive(self) -> int:
         return len({id(node) for each in self._nodes if (node := each()) is not None})
@@ -39,10 +42,32 @@ class Retention:
             gc.collect(1)
         self.facts.kept_graphs = max(self.facts.kept_graphs, self._alive())
         self._nodes.append(weakref.ref(node))
-        is_unexplained = self.facts.kept_graphs >= SUSPICIOUS and self.facts.kept_at is None
-        if is_unexplained and self._profiled_steps < 3 and sys.getprofile() is None:
+        if self.lacks_a_line and self._profiled_steps < 3 and sys.getprofile() is None:
             self._is_profiling, self._profiled_steps = True, self._profiled_steps + 1
             sys.setprofile(self._see_call)
+
+    @property
+    def lacks_a_line(self) -> bool:
+        is_following = len(self._nodes) < MOST_FOLLOWED
+        return is_following and self.facts.kept_graphs >= SUSPICIOUS and self.facts.kept_at is None
+
+    def look_for_line(self, reading: Reading) -> None:
+        """An op that joins a result from before the last backward() to a new one keeps that one's graph."""
+        carriers = [
+            (place, tensor._edge[0])
+            for place, entry in enumerate(reading.entries)
+            if entry.node is not None
+            for tensor in reading.from_outside(place)
+            if tensor._edge and tensor.grad_fn
+        ]
+        sums = [p for p, _ in carriers if p not in reading.needed and reading.entries[p].name in _JOINS]
+        # A state that is carried from step to step, and never detached, makes the graph ever longer.
+        history = len(ancestors(node for place, node in carriers if place in reading.needed))
+        if sums:
+            self.facts.kept_at, self.facts.kept_by = reading.site(sums[-1]).called, "sum"
+        elif history > self._history > 0:
+            self.facts.kept_at, self.facts.kept_by = self.facts.place, "history"
+        self._history = history
 
     def _see_call(self, frame: FrameType, event: str, method: Any) -> None:
         """Appending to a list is no op, so for a step or two the interpreter is asked to report it."""

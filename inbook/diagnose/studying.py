@@ -12,10 +12,10 @@ from inbook.autograd.engine import BackwardPass, Receiver
 from inbook.core.layout import Layout
 from inbook.core.node import Edge, Node
 from inbook.diagnose.evidence import LossUse, Study
-from inbook.diagnose.inspection import Inspection, LossCall
 from inbook.diagnose.layers import LayerFinder
 from inbook.diagnose.probes import find_leak, find_mixing, find_shift
 from inbook.diagnose.tracing import Trace
+from inbook.diagnose.transcript import LossCall, Reading
 from inbook.graph.statistics import distances, measure
 from inbook.graph.tape import place_of
 from inbook.ops.creation import ones_like
@@ -25,11 +25,9 @@ MOST_LOSSES = 8  # of one pass; a loop over time steps calls the same one again 
 BY_CLASSES = {"cross_entropy": cross_entropy, "nll_loss": nll_loss}
 
 
-def fill_forward(study: Study, trace: Trace, inspection: Inspection, is_first: bool) -> None:
+def fill_forward(study: Study, trace: Trace, reading: Reading, is_first: bool) -> None:
     """Give the study its graph and its layers. The first of a loss gets exact figures of its operands too."""
-    calls = [call for call in inspection.losses if place_of(call.input) in inspection.needed][
-        :MOST_LOSSES
-    ] * is_first
+    calls = reading.used_losses()[:MOST_LOSSES] * is_first
     wanted = {place_of(operand) for call in calls for operand in (call.input, call.target)}
     finder, kept = LayerFinder(study, trace.vertices), {}
     for place, (index, value) in zip(trace.places, trace.run(), strict=True):
@@ -37,7 +35,7 @@ def fill_forward(study: Study, trace: Trace, inspection: Inspection, is_first: b
         if place in wanted:
             kept[place] = value
     study.graph = trace.graph()
-    study.calls = list(dict.fromkeys(call.facts for call in inspection.calls if inspection.feeds_loss(call)))
+    study.calls = list(dict.fromkeys(call.facts for call in reading.calls if reading.feeds_loss(call)))
     for call in calls:
         if trace.find(call.target) is not None:
             input, target = (
@@ -47,10 +45,7 @@ def fill_forward(study: Study, trace: Trace, inspection: Inspection, is_first: b
     for index in trace.by_id.values():
         vertex = trace.vertices[index]
         if vertex.parameter and vertex.is_tracked:
-            vertex.parameter.is_used, vertex.parameter.node = (
-                True,
-                vertex.parameter.node or (study.number, index),
-            )
+            vertex.parameter.node = vertex.parameter.node or (study.number, index)
 
 
 def _loss_use(trace: Trace, call: LossCall, input: Tensor, target: Tensor) -> LossUse:
@@ -106,12 +101,12 @@ def measuring(trace: Trace, receive: Receiver) -> Receiver:
     return measure_and_receive
 
 
-def run_probes(study: Study, trace: Trace, inspection: Inspection) -> None:
+def run_probes(study: Study, trace: Trace, reading: Reading) -> None:
     flow = trace.flow
-    calls = [call for call in inspection.calls if call.arguments and inspection.feeds_loss(call)]
+    calls = [call for call in reading.calls if call.arguments and reading.feeds_loss(call)]
     if not calls:
         return
-    losses = [loss for loss in inspection.losses if place_of(loss.input) in inspection.needed]
+    losses = reading.used_losses()
     arguments = [
         argument for call in calls[:3] for argument in call.arguments if trace.find(argument) is not None
     ]

@@ -12,10 +12,11 @@ from inbook.core.op import Kind
 from inbook.core.source import Cut, LayerNames
 from inbook.diagnose.evidence import Site, Traced
 from inbook.diagnose.ledger import Ledger, last_change
+from inbook.diagnose.transcript import Reading
 from inbook.graph.builder import GraphBuilder, is_setting, value_of
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Edge, Graph, Line
-from inbook.graph.tape import Dataflow, Entry, Operand
+from inbook.graph.tape import Entry, Operand
 from inbook.nn import Parameter
 
 ESTIMATED = "The figures of a tensor with over 512 elements are estimated from 512 of them."
@@ -23,14 +24,12 @@ _REARRANGEMENTS = {"view", "permute", "transpose", "expand"}
 
 
 class Trace:
-    """Iterate over it once, with no observer, for each op's vertex and value."""
+    """`run` it once, with no observer, for each op's vertex and value."""
 
-    def __init__(
-        self, flow: Dataflow, loss: Operand, ledger: Ledger, layer_names: LayerNames, is_exact: bool
-    ):
-        self.flow, self.loss, self.ledger, self.names = flow, loss, ledger, ledger.names
+    def __init__(self, reading: Reading, ledger: Ledger, layer_names: LayerNames, is_exact: bool):
+        self.flow, self.loss, self.ledger, self.names = reading.flow, reading.loss, ledger, ledger.names
         self.is_exact = is_exact
-        self.places = flow.leading_to([loss])
+        self.places = sorted(reading.needed)
         self.vertices: list[Traced] = []
         self.by_place: dict[int, int] = {}
         self.by_id: dict[int, int] = {}  # of tensors from outside
@@ -50,7 +49,7 @@ class Trace:
             call: self.names.meet(module).model
             for call, module in self._builder.outermost_calls().items()
             if module is not None
-        }  # type: ignore[arg-type]
+        }
         results = [Edge(self.vertex_of(self.loss), 0)]
         return Graph(self.vertices, results, True, [ESTIMATED] * (not self.is_exact), models)  # type: ignore[arg-type]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -13,14 +14,15 @@ from inbook.core.array import Array
 from inbook.core.source import Source, calling_frame, calling_source, is_inbooks
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase
+from inbook.diagnose.calls import describe_call
 from inbook.diagnose.evidence import CallFacts, Evidence, OptimizerFacts, PassFacts
-from inbook.diagnose.inspection import Call, LossCall, Read
 from inbook.diagnose.interrupts import Interrupts
 from inbook.diagnose.ledger import Ledger
 from inbook.diagnose.naming import Names
 from inbook.diagnose.record import Curve
 from inbook.diagnose.retention import Retention
 from inbook.diagnose.sampler import Loop, Sampler
+from inbook.diagnose.transcript import Call, LossCall, Read
 from inbook.graph.statistics import distances, measure
 from inbook.graph.tape import MOST_ENTRIES
 from inbook.graph.undoing import tensors_in
@@ -48,7 +50,8 @@ class Watcher:
         self.evidence = Evidence(self.names.title)
         self.ledger = Ledger(self.names, self.evidence)
         self.sampler = Sampler(self.ledger)
-        self.tape = self.sampler.tape
+        self.transcript = self.sampler.transcript
+        self.tape = self.transcript.tape
         self.interrupts = Interrupts()
         self.refresh, self._next_refresh = refresh, 0.0
         self.state = current.state
@@ -82,7 +85,7 @@ class Watcher:
     # Forward
 
     def on_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], hooked: Any) -> Any:
-        interrupts, sampler, tape, state = self.interrupts, self.sampler, self.tape, self.state
+        interrupts, transcript, tape, state = self.interrupts, self.transcript, self.tape, self.state
         interrupts.is_held = False
         if interrupts.pending and not interrupts.is_stepping:
             interrupts.deliver()
@@ -91,26 +94,27 @@ class Watcher:
         frame = calling_frame()
         key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
         facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
-        if len(sampler.calls) & 7 == 7 and sampler.held_bytes() > MOST_HELD_BYTES:
-            sampler.clear()
+        if len(transcript.calls) & 7 == 7 and transcript.held_bytes() > MOST_HELD_BYTES:
+            self.sampler.close_transcript()
         is_plain = len(args) == 1 and not kwargs and isinstance(args[0], TensorBase)
         arguments = [tape.refer(args[0])] if is_plain else [*map(tape.refer, tensors_in(args, kwargs))]
         entries = tape.entries
         start = len(entries)
         result = hooked() if hooked else module.forward(*args, **kwargs)
-        if entries is tape.entries and len(sampler.calls) < MOST_ENTRIES:
+        if entries is tape.entries and len(transcript.calls) < MOST_ENTRIES:
             tensors = (
                 [result]
                 if isinstance(result, TensorBase)
                 else tensors_in(getattr(result, "__dict__", result))
             )
-            sampler.calls.append(
+            transcript.calls.append(
                 _new_tuple(Call, (facts, arguments, [*map(tape.refer, tensors)], start, len(entries)))
             )
             if facts.examined < 2:
-                sampler.has_news = True
-            if sampler.audits and tensors and tensors[0]._edge:
-                sampler.note_output(tensors[0]._edge[0])
+                transcript.has_news = True
+                facts.has_branches |= any(isinstance(each, int | str) for each in (*args, *kwargs.values()))
+            if self.sampler.audits and tensors and tensors[0]._edge:
+                self.sampler.output = weakref.ref(tensors[0]._edge[0])
         return result
 
     def _new_caller(self, key: tuple[Any, ...], module: Module, source: Source) -> CallFacts:
@@ -119,14 +123,15 @@ class Watcher:
         # One line has several offsets, since Python rewrites the instructions of a hot loop.
         line = (*key[:3], self.names.place(source))
         if line not in self._callers:
-            self._callers[line] = self.sampler.describe_call(module, line[-1], self.state.grad_enabled)
+            self._callers[line] = describe_call(self.ledger, module, line[-1], self.state.grad_enabled)
         self._callers[key] = self._callers[line]
         return self._callers[key]
 
     def on_loss(self, function: str, input: Tensor, target: Tensor) -> None:
         tape = self.tape
-        fields = function, calling_source(), tape.refer(input), tape.refer(target), len(tape.entries)
-        self.sampler.losses.append(_new_tuple(LossCall, fields))
+        fields = function, calling_source(), tape.refer(input), tape.refer(target)
+        if len(self.transcript.losses) < MOST_ENTRIES:
+            self.transcript.losses.append(_new_tuple(LossCall, fields))
 
     def on_alias(self, alias: TensorBase, original: TensorBase) -> None:
         self.tape.note_alias(alias, original)
@@ -134,7 +139,7 @@ class Watcher:
     def on_read(self, tensor: TensorBase) -> None:
         operand, reads, is_in_forward = (
             self.tape.refer(tensor),
-            self.sampler.reads,
+            self.transcript.reads,
             self.state.scope is not None,
         )
         if (type(operand) is tuple or is_in_forward) and len(reads) < MOST_ENTRIES:
@@ -171,7 +176,12 @@ class Watcher:
             loop.step = evidence.steps
             loop.curve._add(evidence.steps, value)
             is_unusual = not loop.lowest <= value <= loop.highest
-            if is_unusual or sampler.audits or sampler.has_news or loop.facts.count >= loop.next_sample:
+            if (
+                is_unusual
+                or sampler.audits
+                or self.transcript.has_news
+                or loop.facts.count >= loop.next_sample
+            ):
                 sampler.backward(loop, loss, value, backward, roots)
             else:
                 backward.run(roots)
@@ -182,7 +192,8 @@ class Watcher:
             if self.ledger.waiting:
                 self.ledger.check_waiting()
             loop.facts.count += 1
-            sampler.forget()
+            loop.facts.is_in_closure = interrupts.is_stepping
+            self.transcript.clear()
             if perf_counter() >= self._next_refresh:
                 self._refresh()
         finally:
@@ -253,7 +264,7 @@ class Watcher:
             (each for each in evidence.steppers if (each.built, each.stepped) == (built, stepped)), None
         )
         if facts is None and len(evidence.steppers) < MOST_OPTIMIZERS:
-            facts = OptimizerFacts(kind, built, stepped, Curve(built))
+            facts = OptimizerFacts(kind, built, stepped, getattr(optimizer, "_birth", 0), Curve(built))
             evidence.steppers.append(facts)
             evidence.rates[_numbered("lr", evidence.rates)] = facts.rate
             rate = optimizer.param_groups[-1].get("lr")

@@ -61,7 +61,7 @@ class GraphBuilder:
             self._layers[id(scope)] = scope, (*outer, Layer(*self._layer_names(scope)[-1], len(self._layers)))
         return self._layers[id(scope)][1]
 
-    def outermost_calls(self) -> dict[int, object]:
+    def outermost_calls(self) -> dict[int, Any]:
         """The module of each `Layer.call` that no other module made."""
         return {
             layers[0].call: scope[0]() for scope, layers in self._layers.values() if scope and not scope[2]

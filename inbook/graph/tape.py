@@ -98,8 +98,11 @@ class Tape:
         known = self._made.get(id(tensor._origin[1]))
         return known if known and known[1] == id(tensor._array) else tensor
 
+    def origin_of(self, operand: Operand) -> Origin:
+        return self.entries[operand[0]].origin if type(operand) is tuple else operand._origin
+
     def layout_of(self, operand: Operand) -> Layout:
-        return self.entries[operand[0]].layout if type(operand) is tuple else operand._array.layout  # type: ignore[no-any-return]
+        return self.entries[operand[0]].layout if type(operand) is tuple else operand._array.layout
 
 
 class Dataflow:

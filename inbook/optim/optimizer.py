@@ -14,6 +14,7 @@ from inbook.autograd.grad_mode import enable_grad
 from inbook.core import dtypes
 from inbook.core.apply import apply_all
 from inbook.core.errors import not_a_tensor, note_where_built
+from inbook.core.node import moment
 from inbook.core.op import Op
 from inbook.core.state import current
 from inbook.ops.arguments import real_number
@@ -55,6 +56,7 @@ class Optimizer:
                 "nn.ModuleList), and the result of parameters() can be read only once"
             )
         note_where_built(self)
+        self._birth = moment()
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []

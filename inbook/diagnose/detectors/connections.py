@@ -23,17 +23,19 @@ def untrained_parameter(evidence: Evidence) -> Iterator[Finding]:
     learners = [each for each in moving if each.home != "loose" or each.is_watched]
     if not (learners and evidence.is_over) or stale_optimizers(evidence) or never_stepped(evidence):
         return
-    models, youngest = {each.model for each in learners}, max(each.birth for each in moving)
+    models = {each.model for each in learners}
+    optimizer = next((each.optimizers[-1] for each in learners if each.optimizers), None)
     idle = [each for each in left_behind(evidence) if each.gradients > 1 and each.wants_gradient]
     for (home, model), group in grouped(idle, lambda each: (each.home, each.model)).items():
         first, fix = group[0], _OPTIMIZER_AGAIN
+        is_late = optimizer is not None and first.birth > optimizer.birth
         is_new = all(each.is_fresh and not each.is_evaluating for each in group)
         if home == "unregistered":
             why, is_certain = f"{model}.parameters() doesn't list them", model in models and is_new
             fix = "Keep layers in an nn.ModuleList or nn.ModuleDict, and tensors in an nn.Parameter."
         elif home == "loose" or model in models:
             why = "no optimiser holds them"
-            is_certain = is_new and (first.birth > youngest or not _is_backbone(group, learners))
+            is_certain = is_new and (is_late or not _is_backbone(group, learners))
         elif first.is_fresh and not first.is_evaluating:
             why, is_certain = (
                 "no optimiser holds them",
@@ -46,7 +48,7 @@ def untrained_parameter(evidence: Evidence) -> Iterator[Finding]:
             f"The parameters of {layers_of(group)} get gradients, but are never updated: {why}.",
             fix + " To freeze them on purpose, call requires_grad_(False)." * (not is_certain),
             severity(is_certain),
-            first.built,
+            first.built if optimizer is None or is_late or home == "unregistered" else optimizer.built,
             first.layer,
             node=first.node,
         )
@@ -61,6 +63,10 @@ _CUTS = {
     "no_grad": (
         "no_grad()",
         "Run this part outside no_grad(). To freeze it on purpose, call requires_grad_(False).",
+    ),
+    "no_history": (
+        "an op that records no history",
+        "Use a form that has a gradient, such as rsample() for sample(), outside no_grad().",
     ),
     "integer": (
         "an op with an integer or boolean result",
@@ -119,9 +125,16 @@ def unused_parameter(evidence: Evidence) -> Iterator[Finding]:
     starved = [
         each
         for each in _starved(evidence)
-        if each.is_watched and each.model in running and not each.gradients and not each.is_copied_to
+        if each.is_watched
+        and each.model in running
+        and (each.is_penalised or not each.gradients)
+        and not each.is_copied_to
     ]
-    has_branches = any(call.has_branches for call in evidence.calls)
+    # Routing shows as a forward() that reads values, or as layers that only some passes reach.
+    counts = {each.gradients for each in evidence.parameters if each.gradients and each.is_watched}
+    has_branches = any(call.has_branches for call in evidence.calls) or (
+        len(counts) > 1 and len(evidence.passes) == 1
+    )
     if unused := [each for each in starved if not each.is_used]:
         may_be_meant = has_branches or all(
             each.is_optional
@@ -153,7 +166,8 @@ def input_ignored(evidence: Evidence) -> Iterator[Finding]:
     for call in [call for call in evidence.calls if call.reads_instead][:1]:
         yield Finding(
             "input-ignored",
-            f"The result of {call.model} doesn't depend on the argument that it is given at {call.place.where}. "
+            f"The result of {call.model} doesn't depend on the argument that it is given at "
+            f"{call.place.where}. "
             "This line reads another tensor, from outside forward().",
             "Use forward()'s own argument here.",
             place=call.reads_instead,

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator
 
 import numpy as np
@@ -33,7 +34,7 @@ def _initialiser(evidence: Evidence, layer: str, dimensions: int | None = None) 
     places = [
         (len(each.shape), each.initialised)
         for each in evidence.parameters
-        if each.layer == layer and each.initialised
+        if each.layer == layer and each.initialised and (dimensions or each.name != layer)
     ]
     return next((place for rank, place in places if dimensions in (None, min(rank, 2))), None)
 
@@ -54,18 +55,22 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
         if max(ratios[:2]) < 1e-3 and (is_stalled or ratios[-1] < 1e-3):
             sizes = _gradient_sizes(studies[0])
             layer = sizes[0][0]
-            index = studies[0].nonlinearities.get(layer.name, layer.vertex)
-            squashes = layer.nonlinearity == "sigmoid"
+            # The nonlinearity that most of the layers have, or else the layers themselves.
+            vertices = studies[0].vertices
+            ops = list(studies[0].nonlinearities.values()) or [each.vertex for each, _ in sizes]
+            commonest = statistics.mode(vertices[each].name for each in ops)
+            index = statistics.median_low(each for each in ops if vertices[each].name == commonest)
+            squashes = commonest == "sigmoid"
             yield Finding(
                 "vanishing-gradient",
-                f"The gradient shrinks to about {ratios[0] ** (1 / (len(sizes) - 1)):.2g} of itself in each of {len(sizes) - 1} layers, "
+                f"The gradient shrinks to about {ratios[0] ** (1 / (len(sizes) - 1)):.2g} of itself in "
+                f"each of {len(sizes) - 1} layers, "
                 f"so {layer.name} gets {ratios[0]:.1g} of what {sizes[-1][0].name} gets.",
                 "Use ReLU or GELU in place of the sigmoid."
                 if squashes
                 else "Initialise with nn.init.kaiming_normal_, or add normalisation or residual connections.",
                 severity(is_stalled or ratios[-1] < 1e-4),
-                (not squashes and _initialiser(evidence, layer.name, 2))
-                or studies[0].vertices[index].site.place,
+                (not squashes and _initialiser(evidence, layer.name, 2)) or vertices[index].site.place,
                 layer.name,
                 node=(studies[0].number, index),
             )
@@ -90,7 +95,8 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
             )
             yield Finding(
                 "vanishing-gradient",
-                f"{layer.saturated:.0%} of the {layer.nonlinearity}'s outputs after {layer.name} are on its flat ends, where no gradient gets through.",
+                f"{layer.saturated:.0%} of the {layer.nonlinearity}'s outputs after {layer.name} are on "
+                "its flat ends, where no gradient gets through.",
                 "Make its inputs smaller: initialise with nn.init.xavier_uniform_, or normalise before it.",
                 severity((layer.saturated or 0) > 0.9),
                 _initialiser(evidence, layer.name, 2) or last.vertices[index].site.place,
@@ -138,7 +144,8 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         worst = max(shares.values())
         yield Finding(
             "dead-units",
-            f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last sampled batches, "
+            f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last "
+            "sampled batches, "
             f"and have been so since {'the start' if from_start else f'step {onset.step:,}'}."
             + f" So it is after {listed(dead[1:])} too."
             * (len(dead) > 1),

@@ -29,7 +29,8 @@ def stale_optimizer(evidence: Evidence) -> Iterator[Finding]:
         orphans = left_behind(evidence)
         yield Finding(
             "stale-optimizer",
-            f"None of the {len(optimizer.parameters)} tensors that this {optimizer.kind} steps is in the loss's "
+            f"None of the {len(optimizer.parameters)} tensors that this {optimizer.kind} steps is in "
+            "the loss's "
             f"graph. The gradients go to {layers_of(orphans)}, which nothing updates.",
             "The model was made again after its optimiser. Make the optimiser again too, after the model.",
             place=optimizer.built,
@@ -57,7 +58,8 @@ def missing_step(evidence: Evidence) -> Iterator[Finding]:
     for optimizer in emptied:
         yield Finding(
             "missing-step",
-            f"The gradients of {layers_of(optimizer.parameters)} are cleared between backward() and step(), so "
+            f"The gradients of {layers_of(optimizer.parameters)} are cleared between backward() and "
+            "step(), so "
             f"{optimizer.kind} has nothing to apply.",
             "Call zero_grad() before backward(), or after step().",
             place=optimizer.cleared_at,
@@ -70,18 +72,22 @@ def missing_step(evidence: Evidence) -> Iterator[Finding]:
         is_study |= all(each.is_evaluating for each in idle)
         yield Finding(
             "missing-step",
-            f"backward() has filled the gradients of {layers_of(idle)}, but no step or write has ever changed them.",
-            "Call optimizer.step() after backward(). By hand, write in place: `p -= lr * p.grad` under no_grad().",
+            f"backward() has filled the gradients of {layers_of(idle)}, but no step or write has ever "
+            "changed them.",
+            "Call optimizer.step() after backward(). By hand, write in place: `p -= lr * p.grad` under "
+            "no_grad().",
             severity(not is_study),
             unused[-1].place,
             node=idle[0].node,
         )
     elif evidence.steppers and all(each.discarded > max(3, 2 * each.applied) for each in evidence.passes):
-        for each in [each for each in evidence.passes if not each.reaches_input][:1]:
+        for each in [each for each in evidence.passes if not (each.reaches_input or each.is_in_closure)][:1]:
             yield Finding(
                 "missing-step",
-                f"{each.discarded} of {each.discarded + each.applied} gradients were cleared before any step used them.",
-                "Call optimizer.step() after each backward(); to accumulate, clear the gradients only after a step.",
+                f"{each.discarded} of {each.discarded + each.applied} gradients were cleared before any "
+                "step used them.",
+                "Call optimizer.step() after each backward(); to accumulate, clear the gradients only "
+                "after a step.",
                 place=each.place,
             )
 
@@ -91,7 +97,8 @@ def missing_zero_grad(evidence: Evidence) -> Iterator[Finding]:
     for place, parameters in list(grouped(piled, lambda each: each.piled_at).items())[:1]:
         yield Finding(
             "missing-zero-grad",
-            f"backward() adds to gradients of {layers_of(parameters)} that still hold what an earlier step used, "
+            f"backward() adds to gradients of {layers_of(parameters)} that still hold what an earlier "
+            "step used, "
             "so each step repeats those before it.",
             "Call optimizer.zero_grad() once for each step, before backward().",
             place=place,
@@ -111,7 +118,8 @@ def retained_graph(evidence: Evidence) -> Iterator[Finding]:
         if each.kept_graphs >= (3 if each.kept_at else 8):
             yield Finding(
                 "retained-graph",
-                f"The graphs of {each.kept_graphs} earlier steps were alive at once, so memory grows with every step.",
+                f"The graphs of {each.kept_graphs} earlier steps were alive at once, so memory grows "
+                "with every step.",
                 _RELEASES.get(
                     each.kept_by, "Keep loss.item() or tensor.detach(), not a tensor that has a history."
                 ),
@@ -123,7 +131,8 @@ def retained_graph(evidence: Evidence) -> Iterator[Finding]:
         if call.summed_at and not call.feeds_loss:
             yield Finding(
                 "retained-graph",
-                f"Results of {call.model} are added up with their graphs, and no backward() ever frees those.",
+                f"Results of {call.model} are added up with their graphs, and no backward() ever frees "
+                "those.",
                 "Evaluate under torch.no_grad(), and add up loss.item().",
                 place=call.summed_at,
                 step=call.step,

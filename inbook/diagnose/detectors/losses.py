@@ -46,7 +46,8 @@ def _softmax_fault(study: Study, loss: LossUse) -> Finding | None:
         given = "probabilities" if last.name in _SQUASHES else "raw scores"
         return Finding(
             "double-softmax",
-            f"{loss.function} takes log-probabilities, but {called(last)} gives it {given}, up to {loss.input_figures.maximum:.2g}.",
+            f"{loss.function} takes log-probabilities, but {called(last)} gives it {given}, up to "
+            f"{loss.input_figures.maximum:.2g}.",
             "End the model with log_softmax, or give the raw scores to cross_entropy.",
             place=last.site.place if last.name in _SQUASHES else loss.place,
             node=(study.number, index),
@@ -65,7 +66,7 @@ def _softmax_fault(study: Study, loss: LossUse) -> Finding | None:
 
 
 def _uses(evidence: Evidence) -> Iterator[tuple[Study, LossUse]]:
-    """Each call of a loss function, and each difference from data that is squared or made positive by hand."""
+    """Each call of a loss function, and each difference from data that is squared by hand."""
     for study in evidence.structures():
         yield from ((study, loss) for loss in study.losses)
         vertices, users = study.vertices, users_of(study.vertices)
@@ -119,7 +120,10 @@ def _mismatch(study: Study, loss: LossUse) -> Finding | None:
         and targets.mean * targets.elements > 1.5
     )
     if loss.function in ("cross_entropy", "nll_loss") and (one_class or one_column):
-        message = f"{loss.function} gets one score for each example, in shape {loss.input_shape}, so it has no classes to choose among."
+        message = (
+            f"{loss.function} gets one score for each example, in shape {loss.input_shape}, so it has no "
+            "classes to choose among."
+        )
         fix = "Give the model one output for each class, or use binary_cross_entropy_with_logits."
         return Finding("loss-target-mismatch", message, fix, place=loss.place, node=node)
     if last.name in ("softmax", "log_softmax") and last.shape[last.settings["dim"]] == 1:
@@ -142,7 +146,8 @@ def _mismatch(study: Study, loss: LossUse) -> Finding | None:
         if (share := _share_outside(targets, low, high)) > 0.03:
             return Finding(
                 "loss-target-mismatch",
-                f"{called(last)} gives values from {low} to {high}, but the targets run {span}, and {share:.0%} of them are out of its reach.",
+                f"{called(last)} gives values from {low} to {high}, but the targets run {span}, and "
+                f"{share:.0%} of them are out of its reach.",
                 "Remove the last activation, or scale the targets into its range.",
                 severity(share > 0.12),
                 last.site.place,
@@ -182,7 +187,8 @@ def overfitting(evidence: Evidence) -> Iterator[Finding]:
         ):
             yield Finding(
                 "overfitting",
-                f"{name} was lowest near step {step:,}, at {smooth[best]:.2g}, and has risen to {smooth[-1]:.2g} while the "
+                f"{name} was lowest near step {step:,}, at {smooth[best]:.2g}, and has risen to "
+                f"{smooth[-1]:.2g} while the "
                 f"training loss fell to {since[-part:].mean():.2g}.",
                 "Stop earlier, or use more data, a smaller model, dropout or weight decay.",
                 severity(rise > max(0.2 * abs(smooth[best]), 0.1 * abs(values[0]))),

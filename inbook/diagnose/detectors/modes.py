@@ -30,7 +30,8 @@ def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
         if is_validation and not call.is_repeated:
             yield Finding(
                 "wrong-mode",
-                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} on data that it isn't "
+                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} on data "
+                "that it isn't "
                 "being trained on.",
                 "Call model.eval() before validating, and model.train() afterwards.",
                 severity(call.is_compared and not call.is_training_batch),
@@ -44,8 +45,8 @@ def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
 def training_in_eval_mode(evidence: Evidence) -> Iterator[Finding]:
     for study in evidence.studies:
         for call in study.calls:
-            awake = [(name, kind) for name, kind, is_frozen in call.sleepers if not is_frozen]
-            if not (awake and call.has_gradient and study.updated and call.parameters & study.updated):
+            updated = call.parameters & (study.updated or set())
+            if not (call.sleepers and call.has_gradient and updated):
                 continue
             was_training = any(
                 other.is_training
@@ -54,23 +55,23 @@ def training_in_eval_mode(evidence: Evidence) -> Iterator[Finding]:
                 and other.step < call.step
                 for other in evidence.calls
             )
-            # Fine-tuning a part of a model, with the rest held as it is, is often done in eval mode.
-            is_whole = (
-                all(
-                    each.name in study.updated
-                    for each in evidence.parameters
-                    if each.name in call.parameters and each.is_used
-                )
-                and len(study.updated & call.parameters) > len(call.parameters) / 2
+            # A part of a model, or one that is trained already, is often fine-tuned in eval mode.
+            is_whole = all(
+                each.name in updated and each.is_fresh
+                for each in evidence.parameters
+                if each.name in call.parameters and each.is_used
             )
             yield Finding(
                 "wrong-mode",
-                f"{call.model} is being trained in eval mode, so {listed(f'{name} ({kind})' for name, kind in awake)} "
-                "can't act as in training.",
+                f"{call.model} is being trained in eval mode, so {listed(call.sleepers)} can't act as "
+                "in training.",
                 "Call model.train() before the training steps, and again after each validation.",
-                severity(was_training or is_whole),
+                severity(
+                    was_training
+                    or is_whole
+                    or (len(updated) == len(call.parameters) and "Dropout" in "".join(call.sleepers))
+                ),
                 call.place,
-                awake[0][0],
-                study.step,
+                step=study.step,
             )
             return

@@ -9,7 +9,10 @@ from inbook.diagnose.record import Finding
 from inbook.graph.statistics import Statistics
 
 _MENDS = {
-    "log": "Keep its input above zero, with clamp(min=1e-8); for probabilities use log_softmax or a loss that takes logits.",
+    "log": (
+        "Keep its input above zero, with clamp(min=1e-8); for probabilities use log_softmax or a loss that "
+        "takes logits."
+    ),
     "sqrt": "Keep its input above zero: add a small number such as 1e-8 before the root.",
     "pow": "Keep its base above zero: add a small number such as 1e-8 before the power.",
     "div": "Keep the divisor away from zero: add a small number such as 1e-8.",
@@ -79,7 +82,10 @@ def nan_forward(evidence: Evidence) -> Iterator[Finding]:
     vertex = vertices[index]
     what = "infinity" if _badness(vertex.data) == 1 else "NaN"
     if vertex.kind == "op":
-        message = f"{called(vertex)} is the first op to give {what}. Its inputs run from {_spans(vertex, vertices)}."
+        message = (
+            f"{called(vertex)} is the first op to give {what}. Its inputs run from "
+            f"{_spans(vertex, vertices)}."
+        )
         fix = _mend(vertex)
     elif vertex.parameter:
         message, fix = (
@@ -88,7 +94,10 @@ def nan_forward(evidence: Evidence) -> Iterator[Finding]:
         )
     else:
         count = int(vertex.data.nans or vertex.data.infinities) if vertex.data else 0
-        message = f"The data {vertex.label}, of shape {vertex.shape}, has {what} in {count:,} places. This line made it."
+        message = (
+            f"The data {vertex.label}, of shape {vertex.shape}, has {what} in {count:,} places. This line "
+            "made it."
+        )
         fix = "Drop or fill the missing values, and don't divide by a deviation of zero."
     yield Finding(
         "nan-forward",
@@ -127,7 +136,8 @@ def nan_backward(evidence: Evidence) -> Iterator[Finding]:
             vertex = vertices[index]
             yield Finding(
                 "nan-backward",
-                f"{opening} The first is that of {called(vertex)}, whose inputs run from {_spans(vertex, vertices)}. It reaches {listed(spoiled)}.",
+                f"{opening} The first is that of {called(vertex)}, whose inputs run from "
+                f"{_spans(vertex, vertices)}. It reaches {listed(spoiled)}.",
                 f"{_mend(vertex)} Masking the result with where() is not enough.",
                 severity(not is_survived),
                 vertex.site.place,
@@ -139,7 +149,8 @@ def nan_backward(evidence: Evidence) -> Iterator[Finding]:
     own = [each for each in vertices if each.kind == "op" and each.family is None and each.is_tracked]
     yield Finding(
         "nan-backward",
-        f"{opening} No built-in op of this pass makes it, so it comes from a Function's backward, a hook or a second derivative.",
+        f"{opening} No built-in op of this pass makes it, so it comes from a Function's backward, a "
+        "hook or a second derivative.",
         "Run the step under torch.autograd.detect_anomaly().",
         severity(not is_survived),
         own[-1].site.place if own else study.place,

@@ -36,7 +36,6 @@ def lr_too_high(evidence: Evidence) -> Iterator[Finding]:
         finite = values[: np.append(np.isfinite(values), False).argmin()]
         if len(finite) < 1 or finite[0] <= 0:
             continue
-        # Against the start, or against the level that a long run had reached before a schedule raised the rate.
         peak, level = int(finite.argmax()), float(finite[0])
         is_ruined = len(finite) < len(values)
         large = [
@@ -54,7 +53,8 @@ def lr_too_high(evidence: Evidence) -> Iterator[Finding]:
         study, layer = max(large, key=lambda pair: (-pair[0].step, pair[1].update_ratio))
         yield Finding(
             "lr-too-high",
-            f"At step {study.step:,} one update changed {layer.name} by {layer.update_ratio:.2g} times the size of its weights, "
+            f"At step {study.step:,} one update changed {layer.name} by {layer.update_ratio:.2g} times "
+            "the size of its weights, "
             f"and the loss rose from {level:.2g} to {finite[peak]:.2g}.{_rate(evidence, layer.name)}",
             "Try a tenth of the rate, or less. Warm-up and gradient clipping also help.",
             severity(not has_recovered),
@@ -90,7 +90,8 @@ def lr_too_low(evidence: Evidence) -> Iterator[Finding]:
             continue
         yield Finding(
             "lr-too-low",
-            f"The gradients are healthy, but no layer changes by more than {ratio:.1g} of its size in a step, where about "
+            f"The gradients are healthy, but no layer changes by more than {ratio:.1g} of its size in a "
+            "step, where about "
             f"0.001 is usual. The loss has hardly moved.{_rate(evidence, busiest.name)}"
             + " The rate is still warming up."
             * is_warming,

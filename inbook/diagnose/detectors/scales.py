@@ -37,7 +37,10 @@ def _excess(loss: LossUse) -> tuple[str, float] | None:
     """How a loss starts far above that of knowing nothing."""
     if loss.per_example is not None and (classes := loss.input_shape[1]) > 1:
         chance = math.log(classes)
-        text = f"The first loss is {loss.per_example:.2g} for each example, where guessing among {classes:,} classes gives {chance:.2g}."
+        text = (
+            f"The first loss is {loss.per_example:.2g} for each example, where guessing among {classes:,} "
+            f"classes gives {chance:.2g}."
+        )
         return text, loss.per_example / max(2.5 * chance, chance + 2.5)
     size = root_mean_square(loss.input_figures)
     if loss.function == "binary_cross_entropy_with_logits":
@@ -67,7 +70,8 @@ def huge_first_loss(evidence: Evidence) -> Iterator[Finding]:
                 f"{text} {facts.name} is {gain:.2g} times the size that keeps a signal level.",
                 "Scale the first weights by 1 / sqrt(inputs), as the layers' own initialisation does.",
                 severity(
-                    facts.initialised and (excess > 1.3 or not has_learned(evidence.losses[study.curve]))
+                    excess > 3
+                    or (facts.initialised and (excess > 1.3 or not has_learned(evidence.losses[study.curve])))
                 ),
                 facts.initialised or facts.built,
                 facts.layer,
@@ -84,8 +88,10 @@ def identical_units(evidence: Evidence) -> Iterator[Finding]:
         first = alike[0]
         yield Finding(
             "bad-init",
-            f"The units of {layers_of(alike)} started with equal weights and get equal gradients, so they are still all the same unit.",
-            "Start hidden layers from random weights. Only biases, and a last layer, can start at a constant.",
+            f"The units of {layers_of(alike)} started with equal weights and get equal gradients, so "
+            "they are still all the same unit.",
+            "Start hidden layers from random weights. Only biases, and a last layer, can start at a "
+            "constant.",
             place=first.initialised or first.built,
             layer=first.layer,
             node=first.node,
@@ -134,7 +140,8 @@ def unscaled_input(evidence: Evidence) -> Iterator[Finding]:
             )
             yield Finding(
                 "unscaled-input",
-                f"The values that enter {name} run from {figures.minimum:.2g} to {figures.maximum:.3g}, but its weights are made for a size of about 1.{hint}",
+                f"The values that enter {name} run from {figures.minimum:.2g} to {figures.maximum:.3g}, "
+                f"but its weights are made for a size of about 1.{hint}",
                 "Scale the inputs once, to a mean of about 0 and a deviation of about 1.",
                 severity((is_small or size > 20) and is_fresh and not (is_normalised or is_harmless)),
                 source.site.called,

@@ -23,6 +23,9 @@ _AFFINE = {
 }
 
 
+_USES_OF_A_TABLE = {"softmax", "log_softmax", "cross_entropy", "diagonal", "sort", "amin", "amax", "index"}
+
+
 def _is_layer(vertex: Traced, vertices: list[Traced]) -> bool:
     weights = [each for each in inputs_of(vertex, vertices)[:2] if each.parameter]
     return vertex.family is Kind.PRODUCT and vertex.parameter is None and len(weights) == 1
@@ -40,6 +43,7 @@ def _linear_chain(vertices: list[Traced]) -> tuple[list[int], bool]:
         arriving = [chains[edge.vertex] for edge in vertex.inputs if edge.vertex in chains]
         varying = [each for each in inputs_of(vertex, vertices) if each.has_data and each.is_learned]
         is_scaling = vertex.name in ("mul", "div") and len(varying) == 1
+        is_scaling |= vertex.name == "leaky_relu" and vertices[vertex.inputs[-1].vertex].label == "1"
         if index in layers:
             chains[index] = [*max(arriving, key=len, default=[]), index]
         elif arriving and (vertex.family is Kind.VIEW or vertex.name in _AFFINE or is_scaling):
@@ -67,7 +71,8 @@ def no_nonlinearity(evidence: Evidence) -> Iterator[Finding]:
             continue
         yield Finding(
             "no-nonlinearity",
-            f"Only affine ops lie between {listed(distinct)}, so together they can do no more than one linear layer.",
+            f"Only affine ops lie between {listed(distinct)}, so together they can do no more than one "
+            "linear layer.",
             "Put a nonlinearity, such as ReLU, between them, and use its result.",
             severity(is_whole and not is_bottleneck),
             layers[1].site.place,
@@ -97,6 +102,12 @@ def _is_pairwise(study: Study, index: int, column: int, row: int) -> bool:
         and vertices[column].is_learned == vertices[row].is_learned
     ):
         return True
+    following = {index}
+    for later, vertex in enumerate(vertices[index:], index):
+        if any(edge.vertex in following for edge in vertex.inputs):
+            if vertex.family is Kind.PRODUCT or vertex.name in _USES_OF_A_TABLE:
+                return True
+            following.add(later)
     # Squared distances add such a table to a product of the batch with itself.
     size = vertices[column].shape[0]
     return any(
@@ -128,7 +139,8 @@ def accidental_broadcast(evidence: Evidence) -> Iterator[Finding]:
             if in_loss or (_stretches_both(*shapes) and not _is_pairwise(study, index, column, row)):
                 yield Finding(
                     "accidental-broadcast",
-                    f"{called(vertex)} broadcasts {shapes[0]} against {shapes[1]} into {vertex.shape}, which sets "
+                    f"{called(vertex)} broadcasts {shapes[0]} against {shapes[1]} into {vertex.shape}, "
+                    "which sets "
                     "every example against every other.",
                     fix,
                     place=vertex.site.called,
@@ -156,7 +168,8 @@ def batch_mixing(evidence: Evidence) -> Iterator[Finding]:
                 fix = "Make batch_first agree with the input: True for (batch, time, features)."
             yield Finding(
                 "batch-mixing",
-                f"Changing one example of the input {study.mixing.shape} changes the outputs of others. They first "
+                f"Changing one example of the input {study.mixing.shape} changes the outputs of others. "
+                "They first "
                 f"meet at {called(vertex)}. {how}.",
                 fix,
                 severity(study.mixing.is_certain),

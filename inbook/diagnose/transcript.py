@@ -1,0 +1,90 @@
+"""What followed the last backward(): a tape of ops, and the calls, losses and reads among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from inbook._tensor import Tensor
+from inbook.core.source import Source
+from inbook.diagnose.evidence import CallFacts, Site
+from inbook.diagnose.naming import Names
+from inbook.graph.tape import Dataflow, Operand, Tape, place_of
+
+
+class Call(NamedTuple):
+    """One call of a model from outside any other."""
+
+    facts: CallFacts
+    arguments: list[Operand]
+    results: list[Operand]
+    start: int  # places on the tape
+    end: int
+
+
+class LossCall(NamedTuple):
+    function: str
+    source: Source
+    input: Operand
+    target: Operand
+
+
+class Read(NamedTuple):
+    """A tensor's values went to Python or NumPy."""
+
+    operand: Operand
+    source: Source
+    place: int
+    is_in_forward: bool
+
+
+class Transcript:
+    def __init__(self, when_full: Callable[[], None]) -> None:
+        self.tape = Tape(when_full)
+        self.clear()
+
+    def clear(self) -> None:
+        self.tape.clear()
+        self.calls: list[Call] = []
+        self.losses: list[LossCall] = []
+        self.reads: list[Read] = []
+        self.has_news = False  # one of the calls is of a kind that is yet to be examined
+        self._held: dict[int, int] = {}
+        self._counted = 0
+
+    def held_bytes(self) -> int:
+        """Of the batches that the tape keeps alive, but for the largest, which may be the whole data set."""
+        for entry in self.tape.entries[self._counted :]:
+            for operand in entry.operands:
+                if isinstance(operand, Tensor) and operand._leaf is None:
+                    self._held[id(operand._array.storage)] = operand._array.layout.nbytes
+        self._counted = len(self.tape.entries)
+        return sum(self._held.values()) - max(self._held.values(), default=0)
+
+
+class Reading:
+    """A transcript with its dataflow worked out, and the entries that led to a loss, if there is one."""
+
+    def __init__(self, transcript: Transcript, names: Names, loss: Operand = None) -> None:
+        self.flow, self.entries = Dataflow(transcript.tape), transcript.tape.entries
+        self.calls, self.losses, self.reads = transcript.calls, transcript.losses, transcript.reads
+        self.layout_of, self.names, self.loss = transcript.tape.layout_of, names, loss
+        self.needed = set(self.flow.leading_to([loss]))
+
+    def site(self, place: int) -> Site:
+        entry = self.entries[place]
+        return self.names.site(entry.origin[1], entry.scope)
+
+    def feeds_loss(self, call: Call) -> bool:
+        return any(place_of(result) in self.needed for result in call.results)
+
+    def used_losses(self) -> list[LossCall]:
+        return [loss for loss in self.losses if place_of(loss.input) in self.needed]
+
+    def from_outside(self, place: int) -> Iterator[Tensor]:
+        return (operand for operand in self.entries[place].operands if isinstance(operand, Tensor))
+
+    def after(self, call: Call) -> set[int]:
+        """The call's results, and the entries that depend on them."""
+        made = [result for result in call.results if place_of(result) is not None]
+        return self.flow.following(made, range(call.end, len(self.entries)))
