@@ -19,10 +19,15 @@ from inbook.widgets.view import View, collection_paused
 if TYPE_CHECKING:
     from inbook import Tensor
 
-_PARTS = ("data", "geometry", "drawing", "details", "steps")
+_PARTS = ("data", "geometry", "drawing", "details", "steps", "view")
+GRAPH_FILES = [
+    "camera.js",
+    *(f"graph_{part}.js" for part in _PARTS),
+    "graph.css",
+]  # also for views that embed it
 
 
-class GraphView(View, files=["camera.js", *(f"graph_{part}.js" for part in _PARTS), "graph.js", "graph.css"]):
+class GraphView(View, files=[*GRAPH_FILES, "graph.js"]):
     """What `show_graph` returns. It holds no tensors.
 
     `color_by` is "gradient", "activation", "time" or "memory". `selection` is None, or a dict with the

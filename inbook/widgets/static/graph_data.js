@@ -27,9 +27,16 @@ function pooled(all) {
 }
 
 class Value {
-  constructor(buffer, shared, [form, data, grad, arrivals]) {
-    [this.shape, this.dtype, this.bytes] = shared[form];
-    Object.assign(this, { buffer, starts: { data, grad }, users: [] });
+  users = [];
+  starts = { data: -1, grad: -1 };
+  arrivals = [];
+
+  constructor(form) {
+    [this.shape, this.dtype, this.bytes] = form;
+  }
+
+  fill([data, grad, arrivals], buffer) {
+    Object.assign(this, { buffer, starts: { data, grad } });
     this.arrivals = arrivals.map(([op, share, total]) => ({ op, share: Number(share), total: total && Number(total) }));
   }
 
@@ -44,20 +51,17 @@ class Value {
 
 // Stands for an op that one repeat of a loop lacks.
 export const ABSENT = { label: "Not in this repeat", layer: "", inputs: [], forward: null, backward: null, multiplyAdds: 0 };
-ABSENT.outputs = [new Value(null, [[[], "", 0]], [0, -1, -1, []])];
+ABSENT.outputs = [new Value([[], "", 0])];
 
 export class GraphData {
-  constructor(text, buffer) {
-    Object.assign(this, JSON.parse(text));
-    this.noise = new Set(this.noise);
+  constructor(layout, figures, buffer) {
+    Object.assign(this, layout);
     const places = new Map(this.ops.map((vertex, place) => [vertex, place]));
-    this.vertices = this.vertices.map(([about, inputs, outputs, forward, backward], id) => {
+    this.vertices = this.vertices.map(([about, inputs, forms], id) => {
       const [kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds] = this.shared[about];
       const op = places.get(id) ?? -1;
       const vertex = { id, op, kind, label, variable, layer, layerKind, line, cut, cutLine, multiplyAdds };
-      Object.assign(vertex, { inputs, forward, backward });
-      vertex.outputs = outputs.map((value) => new Value(buffer, this.shared, value));
-      return vertex;
+      return { ...vertex, inputs, outputs: forms.map((form) => new Value(this.shared[form])) };
     });
     this.ops = this.ops.map((vertex) => this.vertices[vertex] ?? ABSENT);
     for (const op of this.ops) for (const edge of op.inputs) this.value(edge).users.push(op);
@@ -67,6 +71,16 @@ export class GraphData {
     });
     this.root = this.items[0];
     this.leafCards = new Map(this.items.filter((item) => item.kind === "leaf").map((item) => [item.vertex, item]));
+    this.fill(figures, buffer);
+  }
+
+  // Takes the figures of any graph that has this layout.
+  fill({ measured, noise, ...rest }, buffer) {
+    Object.assign(this, rest, { noise: new Set(noise) });
+    measured.forEach(([values, forward, backward], id) => {
+      const { outputs } = Object.assign(this.vertices[id], { forward, backward });
+      values.forEach((value, output) => outputs[output].fill(value, buffer));
+    });
   }
 
   value([vertex, output]) {
