@@ -41,7 +41,7 @@ class Run:
         """Columns for `pandas.DataFrame`: the step, and each loss, rate and metric, with NaN for gaps."""
         record = self._record
         steps = np.unique(
-            [step for curve in (record.losses | record.metrics).values() for step in curve.steps]
+            [step for curve in (*record.losses.values(), *record.metrics.values()) for step in curve.steps]
         ).astype(int)
         columns: dict[str, list[float]] = {"step": steps.tolist()}
         for curves, persists in ((record.losses, False), (record.rates, True), (record.metrics, False)):

@@ -22,6 +22,7 @@ TESTED_IN = {
     "serialization/test_round_trips.py": "save load",
     "backend/test_threads.py": "set_num_threads get_num_threads",
     "test_alias.py": "alias_torch",
+    "diagnose/test_run.py": "watch load_run diagnose",
     "test_printing.py": "set_printoptions",
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",
@@ -86,6 +87,8 @@ def test_every_public_name_has_a_test():
 def test_only_a_few_names_are_not_pytorchs():
     assert sorted(FUNCTIONS.keys() - dir(torch)) == [
         "alias_torch",
+        "diagnose",
+        "load_run",
         "show",
         "show_error",
         "show_gradients",
@@ -93,5 +96,6 @@ def test_only_a_few_names_are_not_pytorchs():
         "summary",
         "text",
         "vision",
+        "watch",
     ]
     assert sorted(METHODS.keys() - dir(torch.Tensor)) == []

@@ -12,7 +12,7 @@ def progress(record: Record) -> str:
     if record.epoch:
         epoch, batch, batches = record.epoch
         parts.append(f"epoch {epoch}, batch {batch}" + (f" of {batches}" if batches else ""))
-    curves = list((record.losses | record.metrics).items())[:4]
+    curves = [*record.losses.items(), *record.metrics.items()][:4]
     parts += [f"{name} {curve.values[-1]:.4g}" for name, curve in curves if curve.values]
     rate = record.steps / max(record.seconds, 1e-9)
     return " | ".join([*parts, f"{rate:,.{0 if rate >= 10 else 2}f} steps/s"])

@@ -77,7 +77,9 @@ class Names:
         """Lazy layers get their parameters, and heads are replaced, while a run lasts."""
         models = [each for each in self.subjects if isinstance(each, Module)]
         for name, model in zip(self._models, models, strict=True):
-            self._adopt(model, Home(name if len(models) > 1 else "", name, None, "registered", True), set())
+            # "model.2" reads better than a bare "2".
+            prefix = name if len(models) > 1 or "0" in model._modules else ""
+            self._adopt(model, Home(prefix, name, None, "registered", True), set())
         for number, tensor in enumerate(self.subjects):
             if isinstance(tensor, Tensor):
                 self._add(tensor, Home(self.variable(tensor) or f"tensor {number}", "", None, "loose", True))

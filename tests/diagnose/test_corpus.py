@@ -1,0 +1,69 @@
+"""Every program of the corpus is diagnosed rightly, and ends with the same bits as when it is not watched."""
+
+import collections
+import contextlib
+import random
+import types
+
+import numpy as np
+import pytest
+
+import inbook
+from benchmarks.workloads import WORKLOADS
+from inbook.diagnose.verdict import CODES
+from tests.diagnose.scoring import fault_of, guilty_lines, programs, quiet_watch, run
+
+FAULTY, HEALTHY = programs("faulty"), programs("healthy")
+
+
+def unwatched(*_):
+    return contextlib.nullcontext(types.SimpleNamespace(log=lambda *_, **__: None))
+
+
+def outcome(program, watch):
+    """The run, and the bytes of all that the watched models hold and of the next random numbers."""
+    subjects = []
+    result = run(program, 0, lambda *given: subjects.extend(given) or watch(*given))
+    models = [each for each in subjects if isinstance(each, inbook.nn.Module)]
+    tensors = [each for model in models for each in (*model.parameters(), *model.buffers())]
+    tensors += [each.grad for each in tensors if each.is_leaf and each.grad is not None] + [inbook.rand(2)]
+    return result, ([each.detach().numpy().tobytes() for each in tensors], random.random(), np.random.rand())
+
+
+def findings_of(program):
+    watched, bits = outcome(program, quiet_watch)
+    assert bits == outcome(program, unwatched)[1]
+    return watched.findings
+
+
+def test_the_corpus_has_three_programs_for_each_fault_and_sixty_healthy_ones():
+    counts = collections.Counter(map(fault_of, FAULTY.values()))
+    assert set(counts) == set(CODES) and len(CODES) == 24 and min(counts.values()) >= 3
+    assert len(HEALTHY) >= 60
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_the_first_finding_is_the_fault_at_its_line(name):
+    program = FAULTY[name]
+    first, *others = findings_of(program)
+    assert (first.code, first.severity) == (fault_of(program), "warning"), str(first)
+    assert first.filename == program.__code__.co_filename and first.lineno in guilty_lines(program)
+    assert first.message and first.fix
+    assert "detector-failed" not in [each.code for each in others]
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_program_gets_no_warning(name):
+    assert [str(each) for each in findings_of(HEALTHY[name]) if each.severity == "warning"] == []
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_benchmark_workload_has_no_findings(name):
+    inbook.manual_seed(0)
+    model, x, y, loss_of, optimiser = WORKLOADS[name](inbook, batch=8)
+    with quiet_watch(model) as watched:
+        for _ in range(30):
+            optimiser.zero_grad()
+            loss_of(model(x), y).backward()
+            optimiser.step()
+    assert watched.steps == 30 and watched.findings == []
