@@ -89,7 +89,7 @@ class Feed:
     def _layer(self, layer: LayerFigures) -> bytes:
         about = layer.name, layer.kind, layer.nonlinearity, layer.place and layer.place[2:]
         sizes = layer.gradient, layer.update_ratio, layer.dead, layer.saturated
-        head = [self._layers.setdefault(about, len(self._layers)), layer.vertex]
+        head: list[float] = [self._layers.setdefault(about, len(self._layers)), layer.vertex]
         head += [_NO_FIGURE if size is None else size for size in sizes]
         if not ((spread := layer.activation) and spread.elements):
             return _LAYER.pack(*head, 0, 0, 0, _NO_FIGURE, 0, b"")

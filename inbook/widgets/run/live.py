@@ -6,6 +6,7 @@ Updating the first instead would redraw the view under the user's hands, and nbv
 """
 
 from collections import deque
+from typing import Any
 
 import anywidget
 from IPython.display import publish_display_data
@@ -25,15 +26,17 @@ class _Blank(anywidget.AnyWidget):
     _esm = "export default { render() {} };"
 
 
-def _reference(widget: anywidget.AnyWidget) -> dict[str, object]:
-    return {WIDGET: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+def _show(widget: anywidget.AnyWidget, behind: dict[str, Any], metadata: dict[str, Any]) -> None:
+    """A page shows what is `behind` only if it can't show the widget."""
+    reference = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    publish_display_data(behind | {WIDGET: reference}, metadata)  # type: ignore[no-untyped-call]
 
 
 class LiveDisplay:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.view = RunView(record, _offered=list(_remembered))
-        publish_display_data(_reference(self.view) | {"text/plain": "inbook.watch", "text/html": "<!-- -->"})
+        _show(self.view, {"text/plain": "inbook.watch", "text/html": "<!-- -->"}, {})
 
     def update(self) -> None:
         self.view._catch_up(GRAPH_SECONDS)
@@ -42,5 +45,4 @@ class LiveDisplay:
         self.view._catch_up()
         if self.record.steps:
             _remembered.appendleft(Sketch.of(self.record))
-        data, metadata = self.view._repr_mimebundle_()
-        publish_display_data(data | _reference(_Blank()), metadata)
+        _show(_Blank(), *self.view._repr_mimebundle_())

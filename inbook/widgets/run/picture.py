@@ -12,7 +12,7 @@ from inbook.diagnose.record import Finding, Record
 from inbook.widgets.canvas import Canvas, text_width
 from inbook.widgets.colors import ACCENT, BROKEN, INK, MUTED, RULE, SHADE, WARNING, LogScale
 from inbook.widgets.formats import counted, format_count, format_number, one_line
-from inbook.widgets.run.curves import LOSS_CHART, Buckets, Sketch
+from inbook.widgets.run.curves import LOSS_CHART, RATE_CHART, Buckets, Sketch
 
 WIDTH, MARGIN, HEADER, CHART, LINE = 880, 14, 38, 210, 18
 MOST_CHARTS, MOST_FINDINGS, COLUMNS = 3, 8, 116
@@ -85,7 +85,7 @@ def _chart(
         values = np.log10(rows[:, column]) if is_log else rows[:, column]
         return list(zip(map(across, rows[:, 0].tolist()), map(down, values.tolist()), strict=True))
 
-    heading = one_line(title, 22)
+    heading = one_line(strokes[0].name if len(strokes) == 1 and title != RATE_CHART else title, 22)
     canvas.text(heading, x, HEADER + 18, 13, bold=True)
     own = [(one_line(each.name, 20), each) for each in strokes if not each.is_earlier]
     if len(own) > 1:
@@ -99,13 +99,14 @@ def _chart(
     ):
         if 0 <= step <= steps:
             canvas.text(format_count(step), across(step), bottom + 16, 11, MUTED, "center")
-    first_broken = None
+    alarm = None
     for stroke in reversed(strokes):
         rows, broken = stroke.rows[np.isfinite(stroke.rows[:, 1])], stroke.rows[stroke.rows[:, 4] != 0]
         if len(broken) and not stroke.is_earlier:
-            first_broken = broken[0]
             start, end = across(broken[0, 0]), across(broken[-1, 0])
             canvas.box(start - 1, top, end - start + 2, bottom - top, BROKEN + "22")
+            where = "at" if (np.diff(stroke.rows[:2, 0]) <= 1).all() else "near"
+            alarm = f"{format_number(broken[0, 4])} {where} step {int(broken[0, 0]):,}", start
         if len(rows) == 1:
             middle, level = points(rows, 1)[0]
             canvas.box(middle - 3, level - 3, 6, 6, stroke.color, radius=3)
@@ -113,11 +114,9 @@ def _chart(
             if not stroke.is_earlier:
                 canvas.polygon(points(rows, 2) + points(rows[::-1], 3), stroke.color + "38")
             canvas.line(points(rows, 1), stroke.color, 1.5, dashed=stroke.is_earlier)
-    if first_broken is not None:
-        label = f"{format_number(first_broken[4])} at step {int(first_broken[0]):,}"
-        canvas.text(
-            label, min(across(first_broken[0]) + 5, right - text_width(label, 11)), top + 10, 11, BROKEN
-        )
+    if alarm:
+        label, start = alarm
+        canvas.text(label, min(start + 5, right - text_width(label, 11)), top + 10, 11, BROKEN)
     for finding in reversed(marks):
         at, color = across(finding.step), WARNING if finding.severity == "warning" else MUTED
         canvas.polygon([(at, bottom), (at - 5, bottom + 8), (at + 5, bottom + 8)], color)

@@ -31,7 +31,7 @@ class RunView(View, files=[*GRAPH_FILES, *_FILES, "run.js", "run.css"]):
         self._feed = Feed(record, self._earlier or _offered, are_earlier_shown=bool(earlier))
         with collection_paused():
             self._feed.advance()
-        super().__init__()
+        super().__init__(selection=None)
 
     def get_state(self, key: str | Iterable[str] | None = None, drop_defaults: bool = False) -> Any:
         """The feed's parts travel as if each were a trait, so every frontend keeps and restores them."""

@@ -25,7 +25,7 @@ export function valueAxis(numbers, isLog, top, bottom) {
   const isFlat = high - low <= 1e-3 * (isLog ? 1 : Math.abs(high) || 1e-280);
   const spare = isFlat ? 0.05 * (isLog ? 1 : Math.abs(high) || 20) : 0.04 * (high - low);
   [low, high] = [!isLog && low >= 0 ? Math.max(low - spare, 0) : low - spare, high + spare];
-  const most = Math.max((bottom - top) / 24, 5);
+  const most = Math.max((bottom - top) / 21, 5);
   let ticks = isLog ? roundTicks(low, high, most, 1).map((power) => Number(`1e${power}`)) : roundTicks(low, high, most);
   if (isLog && ticks.length < 2) {
     const within = (tick) => Math.log10(tick) >= low && Math.log10(tick) <= high;

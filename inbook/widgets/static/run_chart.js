@@ -3,7 +3,7 @@ import { clamp, formatCount, formatNumber, html, svg } from "./common.js";
 import { extentOf, gridLines, pathThrough, roundTicks, stretchesOf, valueAxis, withCommas } from "./run_axes.js";
 import { nearestTo } from "./run_data.js";
 
-const [PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, PLOT_BOTTOM, CHART_HEIGHT] = [54, 16, 8, 158, 184];
+const [PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, PLOT_BOTTOM, CHART_HEIGHT] = [54, 22, 8, 158, 184];
 const [MOST_DOTS, SHORTEST_ZOOM] = [24, 8];
 
 // A moving mean that never looks ahead. Its memory starts short, so that it follows the first steep fall.
@@ -37,7 +37,8 @@ export class Chart {
     this.plot = svg("svg", { class: "run-plot", height: CHART_HEIGHT, role: "img", "aria-label": `${title} over the steps` });
     this.pointer = svg("g");
     this.tip = html("div", { class: "run-tip", hidden: true });
-    const caption = html("div", { class: "run-caption" }, html("b", { title }, title), this.legend, this.logButton);
+    this.heading = html("b");
+    const caption = html("div", { class: "run-caption" }, this.heading, this.legend, this.logButton);
     this.element = html("div", { class: "run-chart", "data-chart": title }, caption, this.plot, this.tip);
     this.#listen(events);
   }
@@ -90,6 +91,7 @@ export class Chart {
     const own = this.curves.filter((curve) => !curve.run);
     const entry = ({ name, look, points }) =>
       html("span", {}, own.length > 1 && [swatch(look), name], html("b", {}, this.#valueOf(points.at(-1))));
+    this.heading.textContent = this.heading.title = own.length === 1 && own[0].kind !== "rate" ? own[0].name : this.title;
     this.legend.replaceChildren(...own.map(entry));
     const isInSpan = (step) => step >= span[0] && step <= span[1];
     const layers = [
@@ -125,7 +127,9 @@ export class Chart {
     if (!stretches.length) return null;
     const bands = stretches.map((each) => `M${this.x(each[0].step) - 1} ${PLOT_TOP}H${this.x(each.at(-1).step) + 1}V${PLOT_BOTTOM}H${this.x(each[0].step) - 1}z`);
     const first = nearestTo(0, stretches.map((each) => each[0]));
-    const text = `${formatNumber(first.broken)} at step ${withCommas(first.step)}`;
+    const { shown } = curves.find((curve) => curve.shown.includes(first));
+    const isExact = shown.length < 2 || shown[1].step - shown[0].step <= 1;
+    const text = `${formatNumber(first.broken)} ${isExact ? "at" : "near"} step ${withCommas(first.step)}`;
     const x = Math.min(this.x(first.step) + 6, this.right - 6.5 * text.length);
     return [svg("path", { class: "run-break", d: bands.join("") }), svg("text", { class: "run-alarm", x, y: PLOT_TOP + 28 }, text)];
   }

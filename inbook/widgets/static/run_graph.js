@@ -3,6 +3,8 @@ import { html } from "./common.js";
 import { GraphData } from "./graph_data.js";
 import { GraphView } from "./graph_view.js";
 
+const SURROUNDINGS = 160;
+
 // What the graph view needs of a widget's model.
 class LocalModel extends EventTarget {
   state = { color_by: "gradient", selection: null };
@@ -41,7 +43,17 @@ export class GraphPanel {
     this.view.resize();
     const vertex = this.view.data.vertices[this.wanted];
     this.wanted = null;
-    if (vertex && (vertex.op >= 0 || vertex.outputs[0].users.length)) this.view.goTo(vertex);
+    if (vertex && (vertex.op >= 0 || vertex.outputs[0].users.length)) this.#reveal(vertex);
+  }
+
+  // With its neighbours around it, and within the window.
+  #reveal(vertex) {
+    const { view } = this;
+    view.goTo(vertex);
+    const frame = view.frame(view.selected);
+    view.camera.reveal({ ...frame, y: frame.y - SURROUNDINGS, height: frame.height + 2 * SURROUNDINGS });
+    view.camera.settle();
+    view.drawing.querySelector(".selected").scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   #load(sample) {

@@ -5,6 +5,7 @@ import { extentOf, gridLines, pathThrough, stretchesOf, valueAxis, withCommas } 
 
 const [NAME_WIDTH, GUTTER, TREND_TOP, TREND_BOTTOM, MAP_TOP, MAP_HEIGHT] = [120, 64, 32, 136, 162, 320];
 const [LABEL_HEIGHT, NARROWEST_COLUMN, USUAL_UPDATE] = [14, 180, 1e-3];
+const SHARE_RAMP = range(32).map((step) => `rgb(224 110 0 / ${0.08 + (0.92 * step) / 31})`);
 const asPercent = (share) => `${Math.round(100 * share)}%`;
 const MEASURES = {
   gradient: { title: "Gradient", hint: "The root mean square of the gradient of its weights", of: (row) => row.gradient },
@@ -121,7 +122,7 @@ export class LayerPanel {
     const format = isShare ? asPercent : formatNumber;
     const [least, most] = extentOf(values.flat().map((value) => (value ? Math.log10(value) : NaN))) ?? [0, 0];
     const scale = [Math.max(Math.floor(least), Math.ceil(most) - 24), Math.max(Math.ceil(most), Math.floor(least) + 1)];
-    const { ramp } = this.data;
+    const ramp = isShare ? SHARE_RAMP : this.data.ramp;
     const color = (value) => (isShare ? ramp[Math.round(value * (ramp.length - 1))] : sizeColor(value, scale, ramp));
     const now = samples.indexOf(this.sample);
     const figure = (row, place) =>
