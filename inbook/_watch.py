@@ -60,6 +60,7 @@ class WatchedRun(Run):
         self._display: Display | None = None
         self._is_watching = False
         self._judged: object = None
+        self._cost = 0.0  # of the last refresh
 
     def __enter__(self) -> Self:
         if self._watcher is None:
@@ -106,7 +107,9 @@ class WatchedRun(Run):
             self._judged = news
             self._judge()
         self._display.update()
-        return max(REFRESH_SECONDS, (perf_counter() - start) / REFRESH_SHARE)
+        # One slow refresh, as when a graph is first laid out, says little of the next.
+        earlier, self._cost = self._cost, perf_counter() - start
+        return max(REFRESH_SECONDS, min(earlier, self._cost) / REFRESH_SHARE)
 
     def _up_to_date(self) -> Record:
         if self._watcher and current.state.listener is self._watcher:

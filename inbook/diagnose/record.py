@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from array import array
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -55,10 +56,13 @@ class Finding:
 
     def describe(self, with_evidence: bool = True) -> str:
         """Return it as text. Without the evidence it has no measured numbers, so it is the same anywhere."""
+        where = self.place.where if self.place else ""
+        if not with_evidence:  # a cell's number changes each time that it is run
+            where = re.sub(r"^Cell In\[\d*\], ", "", where)
         lines = [
             f"{self.severity}: {self.code}" + f" in {self.layer}" * bool(self.layer),
             self.message * with_evidence,
-            self.place and f"at {self.place.where}: {self.place.text}".rstrip(": "),
+            self.place and f"at {where}: {self.place.text}".rstrip(": "),
             self.fix and f"fix: {self.fix}",
         ]
         return "\n  ".join(filter(None, lines))
