@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
+import math
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -62,19 +62,21 @@ class Run:
             "layer": [layer.name for _, layer in rows],
         }
         for name in ("gradient", "update_ratio", "dead", "saturated"):
-            columns[name] = [getattr(layer, name) for _, layer in rows]
+            columns[name] = [math.nan if (x := getattr(layer, name)) is None else x for _, layer in rows]
         for name in ("mean", "deviation"):
-            columns[f"activation_{name}"] = [getattr(layer.activation, name, None) for _, layer in rows]
+            columns[f"activation_{name}"] = [getattr(layer.activation, name, math.nan) for _, layer in rows]
         return columns
 
     def assert_healthy(self, allow: str | Iterable[str] = ()) -> None:
         """Raise AssertionError, with the findings, if there is a warning whose code is not in `allow`."""
-        allowed = {allow} if isinstance(allow, str) else set(allow)
+        allowed = set(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else {allow}
         findings = self.findings
         # Any other code may be that of a detector of the user's own.
         for code in allowed - {*CODES, *(each.code for each in findings)}:
             if not isinstance(code, str):
                 raise TypeError(f"assert_healthy: allow takes findings' codes, got {type_name(code)}")
+            import difflib  # slow to import, and only needed here
+
             if meant := difflib.get_close_matches(code.lower(), CODES, 1, cutoff=0.8):
                 raise ValueError(f"assert_healthy: there is no code {code!r}; did you mean {meant[0]!r}?")
         if not self.steps and not findings:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, ValuesView
 from time import perf_counter
 from types import TracebackType
 from typing import Any, Protocol, Self
@@ -156,7 +156,7 @@ def _subjects(given: Iterable[Any], depth: int = 0) -> Iterator[Module | Tensor]
     for each in given:
         if isinstance(each, Module | Tensor):
             yield each
-        elif isinstance(each, Iterable) and not isinstance(each, str | np.ndarray) and depth < 2:
+        elif isinstance(each, list | tuple | Mapping | Generator | ValuesView) and depth < 2:
             yield from _subjects(each.values() if isinstance(each, Mapping) else each, depth + 1)
         else:
             mend = "; optimisers are noticed when they step" * hasattr(each, "param_groups")
@@ -179,7 +179,7 @@ def watch(
         raise TypeError("watch: give it the model, as in `with inbook.watch(model) as run:`")
     if steps is not None and (not isinstance(steps, numbers.Integral) or steps < 1):
         raise ValueError(f"watch: steps must be a positive integer or None, got {steps!r}")
-    own: list[Any] = [detectors] if callable(detectors) else list(detectors)
+    own: list[Any] = list(detectors) if isinstance(detectors, Iterable) else [detectors]
     if strays := [each for each in own if not callable(each)]:
         raise TypeError(f"watch: each detector must be a function, got {type_name(strays[0])}")
     return WatchedRun(subjects, steps and int(steps), own, display)

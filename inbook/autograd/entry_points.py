@@ -110,7 +110,10 @@ def grad(
     """Return the gradient of the outputs with respect to each input, and leave `.grad` alone."""
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported; call backward() to fill .grad")
-    roots, listed = _roots("grad", _listed(outputs), grad_outputs), _listed(inputs)
+    results = _listed(outputs)
+    roots, listed = _roots("grad", results, grad_outputs), _listed(inputs)
+    if (listener := current.state.listener) is not None:
+        listener.on_grad(results)
     retain_graph = create_graph if retain_graph is None else retain_graph
     found = gradients_at(roots, _targets("grad", listed), retain_graph, bool(create_graph))
     for place, (tensor, gradient) in enumerate(zip(listed, found, strict=True)):

@@ -72,6 +72,16 @@ def _meets_data(reading: Reading, account: Account) -> bool:
 
 
 def find_blockages(reading: Reading, ledger: Ledger, vertex_of: Mapping[int, int], sample: int) -> None:
+    for read in reading.reads:
+        if (
+            isinstance(read.operand, Tensor)
+            and (account := ledger.accounts.get(id(read.operand)))
+            and not account.facts.gradients
+        ):
+            account.facts.is_used, account.facts.blockage = (
+                True,
+                Blockage("numpy", reading.names.place(read.source)),
+            )
     found: dict[tuple[int, ...], Blockage | None] = {}
     for account, uses in find_uses(reading, ledger).items():
         facts = account.facts
@@ -123,7 +133,11 @@ def _comes_back(reading: Reading, read: Read, tensor: Tensor) -> bool:
     """Whether a tensor was made from data after a read, in the same function, and could hold its values."""
     source, place = tensor._origin[1], reading.names.place
     is_later = source[0] is read.source[0] and place(source).lineno >= place(read.source).lineno
-    fits = read.is_in_forward or tensor.shape[:1] == reading.layout_of(read.operand).shape[:1]
+    fits = (
+        read.is_in_forward
+        or tensor.requires_grad
+        or tensor.shape[:1] == reading.layout_of(read.operand).shape[:1]
+    )
     return tensor._origin[0] in _FROM_DATA and tensor.is_floating_point() and is_later and fits
 
 
@@ -141,6 +155,7 @@ def _dead_end(reading: Reading, uses: list[int], after: set[int]) -> Blockage | 
             return Blockage("numpy", reading.names.place(read.source))
     calls = [call for call in reading.calls if call.start <= uses[0] < call.end]
     if not any(map(reading.feeds_loss, calls)):
-        return None
+        is_scored = any(place_of(loss.input) in after for loss in reading.losses)
+        return Blockage("read", reading.names.place(reads[-1].source)) if reads and is_scored else None
     is_returned = reads or any(place_of(result) in after for call in calls for result in call.results)
     return Blockage("returned" if is_returned else "discarded", reading.site(uses[0]).place)

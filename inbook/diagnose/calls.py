@@ -35,27 +35,51 @@ def describe_call(ledger: Ledger, module: Module, place: Place, has_gradient: bo
 
 def examine_calls(reading: Reading, ledger: Ledger, last_batch: object) -> None:
     """`last_batch` is the origin of the input that the last step trained on."""
-    first_calls: dict[CallFacts, Call] = {}
-    batches = [call.arguments[0] for call in reading.calls if call.arguments and reading.feeds_loss(call)]
+    batches = reading.flow.leading_to(
+        each for call in reading.calls if reading.feeds_loss(call) for each in call.arguments[:1]
+    )
+    trained = [(place, 0) for place in batches] + [
+        x for place in batches for x in reading.from_outside(place)
+    ]
+    trained += [each for call in reading.calls if reading.feeds_loss(call) for each in call.arguments[:1]]
+    firsts: dict[tuple[CallFacts, bool], Call] = {}
     for call in reading.calls:
-        facts, first = call.facts, first_calls.setdefault(call.facts, call)
-        facts.feeds_loss |= reading.feeds_loss(call)
+        is_trained = reading.feeds_loss(call) or any(
+            place_of(x) in reading.differentiated for x in call.results
+        )
+        facts, first = call.facts, firsts.setdefault((call.facts, is_trained), call)
         if first is not call:
-            facts.is_repeated |= bool(call.arguments) and all(map(_same, call.arguments, first.arguments))
+            pairs = zip(call.arguments, first.arguments, strict=False)
+            facts.is_repeated |= (
+                not is_trained and bool(call.arguments) and all(_alike(reading, *pair) for pair in pairs)
+            )
             continue
         facts.examined += 1
+        facts.feeds_loss |= is_trained
         facts.has_branches |= _reads_values(reading, call)
         facts.reads_instead = facts.reads_instead or _read_instead(reading, ledger, call)
         _find_random_op(reading, call)
-        if not reading.feeds_loss(call):
+        if not is_trained:
             _follow_results(reading, call)
             for argument in call.arguments[:1]:
                 is_last = isinstance(argument, Tensor) and argument._origin is last_batch
-                facts.is_training_batch |= is_last or any(_same(argument, batch) for batch in batches)
+                facts.is_training_batch |= is_last or any(_same(argument, batch) for batch in trained)
 
 
 def _same(first: Operand, second: Operand) -> bool:
-    return first == second if type(first) is tuple and type(second) is tuple else first is second
+    return first[0] == second[0] if type(first) is tuple and type(second) is tuple else first is second
+
+
+def _alike(reading: Reading, first: Operand, second: Operand, depth: int = 4) -> bool:
+    """Whether they are the same, or made in the same way from the same, as `x[:64]` is each time."""
+    if not (type(first) is tuple and type(second) is tuple and depth) or first[0] == second[0]:
+        return _same(first, second) or (
+            type(first) in (int, float) and type(first) is type(second) and first == second
+        )
+    ours, theirs = reading.entries[first[0]], reading.entries[second[0]]
+    if (ours.op, ours.attributes, len(ours.operands)) != (theirs.op, theirs.attributes, len(theirs.operands)):
+        return False
+    return all(_alike(reading, a, b, depth - 1) for a, b in zip(ours.operands, theirs.operands, strict=True))
 
 
 def _tensors(entry: Entry) -> list[Operand]:
@@ -86,8 +110,12 @@ def _follow_results(reading: Reading, call: Call) -> None:
         place_of(operand) not in after for entry in comparisons for operand in _tensors(entry)
     )
     facts.is_read |= any(place_of(read.operand) in after for read in reading.reads)
-    fellows = [each for each in reading.calls if each.facts is facts]
-    if facts.has_gradient and len(fellows) > 2 and not any(map(reading.feeds_loss, fellows)):
+    facts.was_idle = True
+    facts.is_classified |= any(
+        reading.entries[p].name == "argmax" and reading.entries[p].layout.numel > 7 for p in after
+    )
+    fellows = [each for each in reading.calls if each.facts is facts and not reading.feeds_loss(each)]
+    if facts.has_gradient and len(fellows) > 2 and not reading.differentiated:
         for place in sorted(after & reading.after(fellows[-1])):
             entry = reading.entries[place]
             if entry.name == "add" and entry.node is not None and entry.scope is None:
@@ -118,8 +146,17 @@ def _read_instead(reading: Reading, ledger: Ledger, call: Call) -> Place | None:
         wanted = reading.layout_of(argument)
         for place, operand in used:
             layout = reading.layout_of(operand)
-            is_alike = layout.ndim and (layout.shape[1:], layout.dtype) == (wanted.shape[1:], wanted.dtype)
-            if is_alike and is_foreign(operand) and not _is_copy_of(reading, argument, operand):
+            is_first = argument is call.arguments[0]
+            is_alike = layout.shape[1:] == wanted.shape[1:] or (
+                is_first and layout.shape[:1] == wanted.shape[:1]
+            )
+            if (
+                is_alike
+                and layout.ndim
+                and layout.dtype is wanted.dtype
+                and is_foreign(operand)
+                and not _is_copy_of(reading, argument, operand)
+            ):
                 return reading.site(place).called
     return None
 

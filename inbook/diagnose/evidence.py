@@ -64,7 +64,8 @@ class LossUse(NamedTuple):
     target_figures: Statistics
     input_shape: tuple[int, ...]
     target_shape: tuple[int, ...]
-    per_example: float | None  # a cross-entropy's plain mean, whatever its weights and reduction
+    per_example: float | None = None  # a cross-entropy's plain mean, whatever its weights and reduction
+    classes: int = 0
 
 
 class Dependence(NamedTuple):
@@ -80,6 +81,9 @@ class Study(Sample):
     """A sample, and what was found out from it."""
 
     number: int = 0  # its place among the samples
+    is_faithful: bool = True  # computing the pass again gave the same loss
+    examples: int = 0  # in the batch, going by the largest of the layers' outputs
+    weight_sizes: dict[str, float] = field(default_factory=dict)  # by layer: their root mean square
     losses: list[LossUse] = field(default_factory=list)
     calls: list[CallFacts] = field(default_factory=list)  # those that led to the loss
     updated: set[str] | None = None  # the parameters that an update changed next; None until one did
@@ -100,7 +104,7 @@ class Study(Sample):
 class Blockage(NamedTuple):
     """Why a parameter that is used gets no gradient."""
 
-    # An op's name, or "detach", "no_grad", "no_history", "integer", "numpy".
+    # An op's name, or "detach", "no_grad", "no_history", "integer", "numpy", "read".
     # Where it feeds no loss: "discarded" or "returned".
     reason: str
     place: Place
@@ -120,6 +124,9 @@ class ParameterFacts:
     # "registered" in a model, "unregistered" in a plain list or attribute, or "loose" in no module.
     home: Literal["registered", "unregistered", "loose"]
     is_watched: bool
+    is_bare: bool  # in none of inbook's layers, so it may be used as in `x @ W`
+    is_input: bool  # a plain tensor that is not watched
+    was_frozen: bool
     is_optional: bool = False  # in a ModuleDict
     is_fresh: bool = True  # neither trained nor loaded before the run
     is_evaluating: bool = False  # its layer was in eval mode
@@ -132,6 +139,7 @@ class ParameterFacts:
     is_penalised: bool = False  # a penalty on its size is all that gives it a gradient
     is_written: bool = False
     is_copied_to: bool = False  # written to with no gradient, as a target network is
+    is_cleared_by_optimizer: bool = False
     updated_at: Place | None = None  # by hand
     piled_up: int = 0  # updates from a gradient that held what an earlier one had used
     piled_at: Place | None = None
@@ -150,6 +158,7 @@ class OptimizerFacts:
     last_rate: float = 0.0
     steps: int = 0
     audited_steps: int = 0
+    idle_steps: int = 0  # those after a backward() that reached none of its parameters
     empty_steps: int = 0  # those whose gradients had all been cleared
     cleared_at: Place | None = None
 
@@ -184,11 +193,14 @@ class CallFacts:
     sleepers: list[str]  # its dropout, and batch norm that isn't frozen, in eval mode
     parameters: set[str]
     examined: int = 0
+    count: int = 0
     feeds_loss: bool = False
+    was_idle: bool = False  # one of them fed no loss
     random_op: tuple[str, Site] | None = None  # the first dropout or batch norm that ran as in training
     is_deliberate: bool = False  # that layer was put in train mode on its own
     is_compared: bool = False  # with labels
     is_read: bool = False
+    is_classified: bool = False  # the best class was taken for many examples
     is_repeated: bool = False  # on the same input, with no training between
     is_training_batch: bool = False
     summed_at: Place | None = None  # where its results, with their graphs, were added up and never used
@@ -205,6 +217,8 @@ class Evidence(Record):
     passes: list[PassFacts] = field(default_factory=list)
     calls: list[CallFacts] = field(default_factory=list)
     gradients_are_read: bool = False
+    gradients_are_set: bool = False
+    has_late_backward: bool = False  # on a graph that was made before the backward() before it
 
     @property
     def studies(self) -> list[Study]:

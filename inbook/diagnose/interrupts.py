@@ -9,13 +9,14 @@ from types import FrameType
 from typing import Any
 
 LONGEST_WAIT = 0.5  # seconds, outside an optimiser's step
-LONGEST_STEP = 5.0  # after this, a second Ctrl-C stops even a step
+LONGEST_STEP = 5.0  # of an update by hand; after this, a second Ctrl-C stops even an optimiser
 
 
 class Interrupts:
     def __init__(self) -> None:
         self.is_held = self.is_stepping = False
         self.pending: float | None = None  # since when
+        self.patience = LONGEST_STEP  # until an optimiser shows that updates are not by hand
         self._outer: Any = None
         self._reminder: threading.Timer | None = None
 
@@ -41,11 +42,11 @@ class Interrupts:
             self.pending = monotonic()
             # The next forward pass may be far off, or never come.
             self._reminder = threading.Timer(
-                LONGEST_WAIT, signal.pthread_kill, (threading.get_ident(), number)
+                self.patience, signal.pthread_kill, (threading.get_ident(), number)
             )
             self._reminder.daemon = True
             self._reminder.start()
-        elif self.is_overdue(LONGEST_STEP if self.is_stepping else LONGEST_WAIT):
+        elif self.is_overdue(LONGEST_STEP if self.is_stepping else self.patience):
             self.deliver(frame)
 
     def is_overdue(self, limit: float = LONGEST_WAIT) -> bool:

@@ -53,6 +53,7 @@ class LayerFinder:
                 self.study.layers.append(self._layers[first.layer])
             layer = self._layers[first.layer]
             layer.vertex, layer.activation, layer.nonlinearity = index, vertex.data, ""
+            self.study.examples = max(self.study.examples, math.prod(vertex.shape[:-1]))
             self._trails[index] = layer, vertex.name.startswith(("conv", "batch_norm"))
         elif trail and (vertex.name in NONLINEARITIES or _rectifies(vertex, self.vertices)):
             self._activate(index, value, *trail)
@@ -104,12 +105,9 @@ class Snapshot:
         ]
         arrays = [_leading(account.tensor) for _, account in self.judged]
         self.before = [array.converted(array.layout.like()) for array in arrays]
-        gradients = [account.tensor._grad._array for account in accounts]  # type: ignore[union-attr]
-        norms = dict(zip(accounts, distances(gradients), strict=True))
-        for account, norm in norms.items():
-            account.facts.has_nonzero_gradient |= norm != 0 and not account.facts.is_penalised
+        gradients = [account.tensor._grad._array for _, account in self.judged]  # type: ignore[union-attr]
         sizes = [math.sqrt(math.prod(account.facts.shape)) for _, account in self.judged]
-        for layer, ratio in self._ratios([norms[account] for _, account in self.judged], sizes):
+        for layer, ratio in self._ratios(distances(gradients), sizes):
             layer.gradient = ratio
 
     def _ratios(self, tops: list[float], bottoms: list[float]) -> list[tuple[LayerFigures, float | None]]:
@@ -131,6 +129,8 @@ class Snapshot:
         after = [_leading(account.tensor) for _, account in self.judged]
         if [array.layout.shape for array in after] == [array.layout.shape for array in self.before]:
             moved = {account.facts.layer for account in self.accounts if account.facts.name in updated}
-            for layer, ratio in self._ratios(distances(self.before, after), distances(self.before)):
+            sizes, roots = distances(self.before), [math.sqrt(array.layout.numel) for array in after]
+            self.study.weight_sizes = {layer.name: size or 0 for layer, size in self._ratios(sizes, roots)}
+            for layer, ratio in self._ratios(distances(self.before, after), sizes):
                 layer.update_ratio = ratio if layer.name in moved else None
         return True

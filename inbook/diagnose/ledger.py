@@ -1,6 +1,6 @@
 """Follows each parameter's gradient from backward() to the update that uses it, or the line that clears it.
 
-It reads no values. Every write leaves its origin on the storage, so comparing origins tells what happened.
+Every write leaves its origin on the storage, so comparing origins tells what happened.
 """
 
 from __future__ import annotations
@@ -13,7 +13,9 @@ from inbook.core.source import Origin
 from inbook.diagnose.evidence import Evidence, OptimizerFacts, ParameterFacts, PassFacts
 from inbook.diagnose.naming import Names, is_built_in
 from inbook.diagnose.record import Place
+from inbook.graph.statistics import distances
 from inbook.graph.undoing import is_lazy
+from inbook.nn import Parameter
 
 MOST_ACCOUNTS = 4096  # beyond these, tensors that only an optimiser holds are not followed
 _INITIALISERS = {"uniform", "normal", "copy_", "mul", "div", "clamp", "data", "erfinv"}
@@ -33,8 +35,8 @@ def memory_of(array: Array) -> object:
 class Account:
     """One parameter's entry."""
 
-    def __init__(self, tensor: Tensor, facts: ParameterFacts) -> None:
-        self.tensor, self.facts = tensor, facts
+    def __init__(self, tensor: Tensor, facts: ParameterFacts, first_size: float) -> None:
+        self.tensor, self.facts, self.first_size = tensor, facts, first_size
         self.first_change = self.change = last_change(tensor)
         self.gradient: object = None  # the memory of `.grad` when last seen, and its last change
         self.gradient_change: Origin | None = None
@@ -55,6 +57,11 @@ class Account:
             memory_of(gradient._array) is not self.gradient
             or last_change(gradient) is not self.gradient_change
         )
+
+    def check_gradient(self) -> None:
+        facts, gradient = self.facts, self.tensor._grad
+        if not (facts.has_nonzero_gradient or facts.is_penalised or gradient is None):
+            facts.has_nonzero_gradient = distances([gradient._array]) != [0]
 
     def clearing(self) -> Origin | bool:
         """Whether the gradient was cleared since `remember`; if that was by a write, its origin."""
@@ -79,8 +86,8 @@ class Ledger:
     def take_on_newcomers(self) -> None:
         while self.names.newcomers:
             tensors, self.names.newcomers = self.names.newcomers, []
-            for tensor in tensors:
-                self.accounts[id(tensor)] = account = Account(tensor, self._first_facts(tensor))
+            for tensor, size in zip(tensors, distances([each._array for each in tensors]), strict=True):
+                self.accounts[id(tensor)] = account = Account(tensor, self._first_facts(tensor), size)
                 account.remember()
                 self.evidence.parameters.append(account.facts)
                 self.waiting.append(account)
@@ -105,6 +112,9 @@ class Ledger:
             tensor._leaf.sequence if tensor._leaf else 0,
             home.kind,
             home.is_watched,
+            not in_layer,
+            home.kind == "loose" and not (home.is_watched or isinstance(tensor, Parameter)),
+            tensor._edge is None,
             home.is_optional,
             wants_gradient=tensor._edge is not None,
         )
@@ -156,6 +166,7 @@ class Ledger:
             if account.has_new_gradient():
                 self.reached.append(account)
                 account.facts.gradients += 1
+                account.check_gradient()
                 account.is_pending, account.is_piled = True, account.holds_used
                 account.remember()
 
@@ -187,6 +198,7 @@ class Ledger:
             for account, how in zip(pending, clearings, strict=True)
         ]
         optimizer.audited_steps += 1
+        optimizer.idle_steps = 0 if pending else optimizer.idle_steps + 1
         if pending and all(lost):
             optimizer.empty_steps += 1
             how = clearings[0]
@@ -197,11 +209,19 @@ class Ledger:
                 self._use(account)
                 account.remember()
 
+    def note_clearing(self, place: Place, tensors: list[Any]) -> None:
+        """`tensors` are those of an optimiser, if it was one that cleared them."""
+        self.cleared_at = place
+        for tensor in tensors:
+            if account := self.accounts.get(id(tensor)):
+                account.facts.is_cleared_by_optimizer = True
+
     def check_waiting(self) -> None:
         """A rarely chosen expert may get its first gradient in a pass that is not audited."""
         for account in self.waiting:
-            if not account.facts.gradients and account.has_new_gradient() and account.tensor._grad.any():  # type: ignore[union-attr]
-                account.facts.gradients, account.facts.has_nonzero_gradient = 1, True
+            if not account.facts.gradients and account.has_new_gradient():
+                account.check_gradient()
+                account.facts.gradients = int(account.facts.has_nonzero_gradient)
 
     def review(self) -> None:
         for account in self.waiting:
@@ -216,5 +236,13 @@ class Ledger:
     def close_books(self) -> None:
         for account in self.accounts.values():
             facts = account.facts
-            facts.is_written = last_change(account.tensor) is not account.first_change
+            change, array = last_change(account.tensor), account.tensor._array
+            is_clipped = (
+                change is not None and change[0] == "clamp" and not (facts.updated_at or facts.optimizers)
+            )
+            facts.is_written |= change is not account.first_change and not is_clipped
+            if array.storage.is_shared and change is account.first_change and not facts.is_written:
+                facts.is_written = distances([array]) != [
+                    account.first_size
+                ]  # NumPy's writes leave no origin
             facts.is_copied_to = facts.is_written and not facts.gradients

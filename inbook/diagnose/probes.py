@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inbook._tensor import Tensor
+from inbook.core import dtypes
 from inbook.core.op import Kind
 from inbook.diagnose.evidence import Dependence
 from inbook.diagnose.tracing import Trace
@@ -142,7 +143,7 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
     is_picked = (
         made is not None and flow.entries[made].name == "index" and flow.entries[made].attributes[0] == (0,)
     )
-    if time_axis is not None and input is argument and layout.ndim > 1:
+    if time_axis is not None and input is argument:
         axes, is_picked = [axis for axis in axes if axis != time_axis], True
     elif is_picked:
         axes = [axis for axis in axes if axis == 0]
@@ -163,12 +164,10 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
     is_one_sequence = len(axes) == 1 and not is_picked
     if is_one_sequence and _in_sequence_layer(entry):
         return None
-    # A softmax over a column of scores may be choosing among candidates.
-    is_choice = (
-        entry.name != "view"
-        and len(_sizes(entry.layout.shape)) < 2
-        and entry.op is not None
-        and entry.op.kind is not Kind.REDUCTION
+    # A softmax may be choosing among the words of one sentence, or a column of candidates.
+    is_column = len(_sizes(entry.layout.shape)) < 2 and entry.name != "sum"
+    is_choice = entry.name != "view" and (
+        is_column or (not layout.dtype.is_floating_point and layout.ndim == 1)
     )
     return Dependence(trace.by_place[culprit], not (is_choice and is_one_sequence), layout.shape)
 
@@ -199,6 +198,10 @@ def _shift_between(inputs: np.ndarray, targets: np.ndarray) -> tuple[int, tuple[
     return None
 
 
+def _numbers(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().to(dtypes.float64, copy=True).numpy()
+
+
 def find_shift(flow: Dataflow, arguments: Sequence[Operand], target: Operand) -> Shift | None:
     """Tokens may have been made one-hot before the call, so what led to each argument is tried too."""
     wanted, targets = flow.tape.layout_of(target), None
@@ -206,21 +209,21 @@ def find_shift(flow: Dataflow, arguments: Sequence[Operand], target: Operand) ->
     for candidate in candidates:
         layout, made = flow.tape.layout_of(candidate), place_of(candidate)
         if layout.dtype is wanted.dtype and 3 < wanted.numel <= layout.numel < 1.5 * wanted.numel:
-            targets = np.array(flow.value(target).detach().tolist()) if targets is None else targets
-            if found := _shift_between(np.array(flow.value(candidate).detach().tolist()), targets):
+            targets = _numbers(flow.value(target)) if targets is None else targets
+            if found := _shift_between(_numbers(flow.value(candidate)), targets):
                 return Shift(candidate, *found)
         elif made is not None and len(candidates) < 16 and flow.entries[made].node is None:
             candidates += [x for x in flow.entries[made].operands if isinstance(x, tuple | Tensor)]
     return None
 
 
-def find_leak(trace: Trace, shift: Shift, output: Operand, has_classes: bool) -> Dependence | None:
+def find_leak(trace: Trace, shift: Shift, output: Operand, classes: int | None) -> Dependence | None:
     """Change the last token, and see whether the prediction of it moves."""
     flow, experiment = trace.flow, Experiment(trace.flow, shift.input, output)
     length = experiment.value.shape[shift.axis]
     changed = experiment.changed_at(shift.axis, length - 1)
     moved = experiment.moved_by(changed)
-    moved = np.asarray(moved.any(1)) if has_classes and moved.ndim > 1 else moved
+    moved = np.asarray(moved.any(classes)) if classes is not None and moved.ndim > 1 else moved
     if (
         moved.size != math.prod(shift.shape)
         or not moved.reshape(shift.shape).take(length - 2, shift.axis).any()

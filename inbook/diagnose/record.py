@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from array import array
 from dataclasses import dataclass, field
@@ -38,9 +39,12 @@ class Finding:
     def __post_init__(self) -> None:
         if self.severity not in ("warning", "note"):
             raise ValueError(f"Finding: severity must be 'warning' or 'note', got {self.severity!r}")
-        for name, kind in (("code", str), ("message", str), ("fix", str), ("layer", str), ("step", int)):
+        for name, kind in (("code", str), ("message", str), ("fix", str), ("layer", str)):
             if not isinstance(value := getattr(self, name), kind):
                 raise TypeError(f"Finding: {name} must be a {kind.__name__}, got {type(value).__name__}")
+        object.__setattr__(
+            self, "step", operator.index(self.step)
+        )  # NumPy's integers can't be saved as they are
         if not isinstance(self.place, Place | None):
             raise TypeError("Finding: place must be None, or a Place such as a layer's or a sample's")
 
@@ -147,7 +151,11 @@ class Record:
         for finding in self.findings:
             counts[finding.severity] = counts.get(finding.severity, 0) + 1
         parts = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
-        parts += ["no findings"] * (not self.findings) + [self.state] * (self.state != "finished")
+        if not self.findings:
+            parts.append(
+                "no findings" if self.steps or self.state == "running" else "no backward() in this thread"
+            )
+        parts += [self.state] * (self.state != "finished")
         return f"{self.title}: {', '.join(parts)}"
 
     def describe(self, with_evidence: bool) -> str:

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from inbook.autograd.engine import ancestors
-from inbook.core.node import Node
+from inbook.core.node import Node, moment
 from inbook.core.source import is_inbooks
 from inbook.diagnose.evidence import PassFacts
 from inbook.diagnose.naming import Names
@@ -19,7 +19,7 @@ from inbook.graph.undoing import tensors_in
 MOST_FOLLOWED = 48
 # The loop's own variables hold the last step's graph, and a "best so far" may hold another.
 SUSPICIOUS = 3
-_JOINS = ("add", "cat", "lerp", "mul")
+_JOINS = ("add", "cat", "lerp", "mul", "slice")
 
 
 class Retention:
@@ -27,7 +27,7 @@ class Retention:
         self.facts, self.names = facts, names
         self._nodes: list[weakref.ref[Node]] = []
         self._has_collected = self._is_profiling = False
-        self._profiled_steps = self._history = 0
+        self._profiled_steps = self._history = self._last_pass = 0
 
     def _alive(self) -> int:
         return len({id(node) for each in self._nodes if (node := each()) is not None})
@@ -35,7 +35,9 @@ class Retention:
     def follow(self, node: Node) -> None:
         """Count the nodes of earlier steps that live on, and add this step's."""
         self.stop()
-        if len(self._nodes) >= MOST_FOLLOWED:
+        # Several graphs may be made first, and then each be given its backward().
+        is_old, self._last_pass = node.sequence < self._last_pass, moment()
+        if is_old or len(self._nodes) >= MOST_FOLLOWED:
             return
         if self._alive() >= SUSPICIOUS and not self._has_collected:
             self._has_collected = True

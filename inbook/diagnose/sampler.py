@@ -28,10 +28,11 @@ from inbook.diagnose.retention import Retention
 from inbook.diagnose.tracing import Trace
 from inbook.diagnose.transcript import Reading, Transcript
 from inbook.graph.statistics import distances
-from inbook.graph.tape import Operand
+from inbook.graph.tape import MOST_ENTRIES, Operand
 
 FIRST_AUDITS = 48  # passes that the ledger follows from the start
 LONGEST_ACCUMULATION = 512  # passes that it waits for an update
+MOST_HELD_BYTES = 256 << 20  # of batches on the tape, when no backward() comes to clear it
 MOST_SURPRISES = 6  # samples that leaps in a loss can add
 MOST_VERTICES = 100_000  # in all the graphs that are kept
 LIGHT_WORK = 1 << 20  # elements computed in a forward pass; below it, steps are quick enough for more samples
@@ -57,13 +58,14 @@ class Loop:
     highest: float = _FINITE
     surprises: int = 0
     studies: int = 0
+    most_calls: int = 0  # of models, in one transcript, that need no second look
     sentinels: list[Tensor] = field(default_factory=list)  # whose gradients would show any NaN
 
 
 class Sampler:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.names, self.evidence = ledger, ledger.names, ledger.evidence
-        self.transcript = Transcript(self.close_transcript)
+        self.transcript = Transcript(self.bound_transcript)
         self.audits = FIRST_AUDITS  # passes left
         self.output: weakref.ref[Node] | None = (
             None  # of the last model that was called, while passes are audited
@@ -73,7 +75,7 @@ class Sampler:
         self._layer_names = LayerNames()
         self._studied_calls: set[CallFacts] = set()
         self._last_batch: object = None
-        self._has_failed = False
+        self._has_failed = self._was_cut = False
 
     @contextmanager
     def _on_the_side(self) -> Iterator[None]:
@@ -98,8 +100,12 @@ class Sampler:
             find_uses(reading, self.ledger)
         return reading
 
-    def close_transcript(self) -> None:
-        """Examine any new calls, and start afresh, though no backward() has come."""
+    def bound_transcript(self) -> None:
+        """If it holds too much, examine any new calls and start afresh, though no backward() has come."""
+        is_full = len(self.transcript.tape.entries) >= MOST_ENTRIES
+        if not is_full and self.transcript.held_bytes() < MOST_HELD_BYTES:
+            return
+        self._was_cut = self.transcript.tape.entries[-1].node is not None
         if self.transcript.has_news:
             with observed_by(None), self._on_the_side():
                 # Calls with gradients may be on their way to one backward() for all.
@@ -125,7 +131,9 @@ class Sampler:
             for call in self.transcript.calls[-1:]:
                 self._last_batch = call.arguments and self.transcript.tape.origin_of(call.arguments[0])
         self.output = None
-        self.audits = max(self.audits - 1, 2 * bool(studied), bool(self._snapshots))
+        # With much accumulation, it takes many passes to see a few updates.
+        is_early = loop.facts.applied < 5 and loop.facts.count < LONGEST_ACCUMULATION
+        self.audits = max(self.audits - 1, 2 * bool(studied), bool(self._snapshots), is_early)
         if not self.audits:
             self.ledger.last_pass = None
             loop.retention.stop()
@@ -147,11 +155,20 @@ class Sampler:
         if not (is_due or self.transcript.has_news or loop.retention.lacks_a_line):
             return None
         reading = self._read(self.transcript.tape.refer(loss))
+        if reading.is_late():
+            self.evidence.has_late_backward = True
+            if self._was_cut and not loop.studies:
+                message = (
+                    f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or "
+                    f"{MOST_HELD_BYTES >> 20} MiB of inputs, and may miss faults"
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
         if loop.retention.lacks_a_line:
             loop.retention.look_for_line(reading)
         calls = {call.facts for call in reading.calls if call.facts.has_gradient and reading.feeds_loss(call)}
         is_new = not (loop.studies and calls <= self._studied_calls)
         self._studied_calls |= calls
+        self.audits = max(self.audits, 6 * is_new)
         return self._study(loop, value, reading, is_new) if is_due or is_new else None
 
     def _new_study(self, step: int, curve: str, value: float, place: Place) -> Study:
@@ -169,6 +186,9 @@ class Sampler:
         self._is_ruined |= is_broken
         study = self._new_study(self.evidence.steps, facts.curve, value, facts.place)
         studying.fill_forward(study, trace, reading, is_new)
+        if len(self.evidence.samples) == 0 and studying.is_trained_already(study):
+            for each in self.evidence.parameters:
+                each.is_fresh = False
         self.evidence.samples.append(study)
         loop.studies += 1
         facts.reaches_input |= trace.reaches_input
@@ -177,7 +197,7 @@ class Sampler:
             studying.find_alike(study, trace)
             # Behind a layer that starts at zero, no output moves until the first updates.
             was_hidden = loop.studies == 3 and any(each.is_constant for each in self.ledger.accounts.values())
-            if is_new or was_hidden:
+            if study.is_faithful and (is_new or was_hidden):
                 studying.run_probes(study, trace, reading)
         return study, trace
 

@@ -15,11 +15,10 @@ from inbook.core.op import Kind
 from inbook.diagnose.record import Curve, Finding, LayerFigures, Place, Record, Sample
 from inbook.graph.statistics import Statistics
 from inbook.graph.structure import Edge, Graph, Layer, Line, Value, Vertex
-from inbook.ops.from_data import tensor
 from inbook.serialization import load, save
 
 FORMAT, VERSION = "inbook run", 1
-MOST_SAMPLE_BYTES = 1 << 29
+MOST_INFLATED_BYTES = 1 << 29
 T = TypeVar("T")
 
 # What version 1 holds of each class, besides the fields that need converting.
@@ -89,7 +88,7 @@ def _pack_sample(sample: Sample) -> bytes:
 
 
 def _unpack_sample(packed: bytes) -> Sample:
-    saved = json.loads(zlib.decompressobj().decompress(packed, MOST_SAMPLE_BYTES))
+    saved = json.loads(_inflated(packed))
     layers = [
         LayerFigures(
             place=_named(Place, each["place"]),
@@ -106,19 +105,32 @@ def _unpack_sample(packed: bytes) -> Sample:
 
 
 def _pack_curve(curve: Curve) -> dict[str, Any]:
-    numbers = {name: tensor(np.array(getattr(curve, name))) for name in ("steps", "values")}
-    return numbers | {"stride": curve.stride, "place": _plain(curve.place)}
+    """Deflated, for its checksum."""
+    points = np.array([curve.steps, curve.values], "<f8").tobytes()
+    return {"points": zlib.compress(points), "stride": curve.stride, "place": _plain(curve.place)}
+
+
+def _inflated(packed: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    whole = inflater.decompress(packed, MOST_INFLATED_BYTES)
+    if not inflater.eof:
+        raise ValueError("a part is cut short, or too large")
+    return whole
 
 
 def _unpack_curve(saved: dict[str, Any]) -> Curve:
+    steps, values = np.frombuffer(_inflated(saved["points"]), "<f8").reshape(2, -1)
     curve = Curve(_named(Place, saved["place"]))
-    curve.steps, curve.values = array("q", saved["steps"].tolist()), array("d", saved["values"].tolist())
-    curve.stride = saved["stride"]
+    curve.steps, curve.values, curve.stride = (
+        array("q", steps.astype(int)),
+        array("d", values),
+        saved["stride"],
+    )
     return curve
 
 
 def save_record(record: Record, path: str | os.PathLike[str]) -> None:
-    # Lists of pairs, since a metric's name is any text, and tensors are filed under their keys.
+    # Lists of pairs, since a metric's name is any text, and bytes are filed under their keys.
     curves = {
         kind: [(name, _pack_curve(each)) for name, each in getattr(record, kind).items()] for kind in _CURVES
     }

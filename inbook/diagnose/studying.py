@@ -15,29 +15,36 @@ from inbook.diagnose.evidence import LossUse, Study
 from inbook.diagnose.layers import LayerFinder
 from inbook.diagnose.probes import find_leak, find_mixing, find_shift
 from inbook.diagnose.tracing import Trace
-from inbook.diagnose.transcript import LossCall, Reading
+from inbook.diagnose.transcript import BY_CLASSES, LossCall, Reading
 from inbook.graph.statistics import distances, measure
-from inbook.graph.tape import place_of
+from inbook.graph.tape import Operand, place_of
 from inbook.ops.creation import ones_like
-from inbook.ops.cross_entropy import cross_entropy, nll_loss
+from inbook.ops.cross_entropy import cross_entropy
 
 MOST_LOSSES = 8  # of one pass; a loop over time steps calls the same one again and again
-BY_CLASSES = {"cross_entropy": cross_entropy, "nll_loss": nll_loss}
+UNFAITHFUL = (
+    "Computing this pass again gave another loss, as after a write through NumPy, so its activations "
+    "may be wrong."
+)
 
 
 def fill_forward(study: Study, trace: Trace, reading: Reading, is_first: bool) -> None:
     """Give the study its graph and its layers. The first of a loss gets exact figures of its operands too."""
-    calls = reading.used_losses()[:MOST_LOSSES] * is_first
+    calls = reading.used_losses()[:MOST_LOSSES] if is_first else []
     wanted = {place_of(operand) for call in calls for operand in (call.input, call.target)}
     finder, kept = LayerFinder(study, trace.vertices), {}
     for place, (index, value) in zip(trace.places, trace.run(), strict=True):
         finder.see(index, value)
         if place in wanted:
             kept[place] = value
-    study.graph = trace.graph()
+    study.graph = graph = trace.graph()
+    again = graph.value(graph.results[0]).data
+    if again and again.elements == 1 and math.isfinite(study.loss) and again.figure != study.loss:
+        study.is_faithful, study.fired = False, {}
+        graph.notes.append(UNFAITHFUL)
     study.calls = list(dict.fromkeys(call.facts for call in reading.calls if reading.feeds_loss(call)))
     for call in calls:
-        if trace.find(call.target) is not None:
+        if study.is_faithful and trace.find(call.target) is not None:
             input, target = (
                 kept[x[0]] if type(x) is tuple else x.detach() for x in (call.input, call.target)
             )
@@ -49,44 +56,51 @@ def fill_forward(study: Study, trace: Trace, reading: Reading, is_first: bool) -
 
 
 def _loss_use(trace: Trace, call: LossCall, input: Tensor, target: Tensor) -> LossUse:
-    per_example = None
-    if call.function in BY_CLASSES and not target.is_floating_point() and input.ndim > 1:
-        known = target.where((target >= 0) & (target < input.shape[1]), -100)
-        per_example = float(BY_CLASSES[call.function](input, known))
-    return LossUse(
+    place, vertices = trace.names.place(call.source), (trace.vertex_of(call.input), trace.find(call.target))
+    use = LossUse(
         call.function,
-        trace.names.place(call.source),
-        trace.vertex_of(call.input),
-        trace.find(call.target),
+        place,
+        *vertices,
         measure(input),
         measure(target),
         tuple(input.shape),
         tuple(target.shape),
-        per_example,
+    )
+    if call.classes is None or input.ndim < 2:
+        return use
+    classes = input.shape[call.classes]
+    if call.function in BY_CLASSES and not target.is_floating_point():
+        per_example = cross_entropy(input, target.where((target >= 0) & (target < classes), -100))
+    else:  # what it would be for targets that have nothing to do with the scores
+        per_example = -input.log_softmax(call.classes).mean()
+    return use._replace(per_example=float(per_example), classes=classes)
+
+
+def is_trained_already(study: Study) -> bool:
+    """Whether the first loss is far below that of guessing, whatever was last written to the weights."""
+    return any(
+        loss.function in BY_CLASSES
+        and loss.input_shape[0] > 7
+        and loss.per_example is not None
+        and loss.per_example < 0.5 * math.log(loss.classes)
+        and loss.target_figures.deviation > 0
+        for loss in study.losses
     )
 
 
 def find_alike(study: Study, trace: Trace) -> None:
     """Weights whose rows are all equal. Only those that started so are ever compared."""
-    for account in trace.ledger.accounts.values():
-        weight, index = account.tensor, trace.by_id.get(id(account.tensor))
-        if (
-            index is None
-            or weight._edge is None
-            or weight.ndim < 2
-            or weight.shape[0] < 2
-            or weight.numel() < 4
-        ):
+    for key, index in trace.by_id.items():
+        account, vertex = trace.ledger.accounts.get(key), trace.vertices[index]
+        if not (account and vertex.is_tracked and vertex.data and len(vertex.shape) > 1):
             continue
-        figures = trace.vertices[index].data
         if account.is_constant is None:
-            account.is_constant = figures is not None and figures.minimum == figures.maximum
+            is_large = vertex.shape[0] > 1 and vertex.data.elements > 3
+            account.is_constant = is_large and vertex.data.minimum == vertex.data.maximum
         if account.is_constant:
-            rows = weight.detach().flatten(1)
-            is_transposed = account.facts.kind in ("Tensor", "Parameter")  # as in `x @ W`
-            if (rows == rows[:1]).all() or (
-                is_transposed and rows.shape[1] > 1 and (rows == rows[:, :1]).all()
-            ):
+            rows = account.tensor.detach().flatten(1)
+            are_columns_equal = account.facts.is_bare and rows.shape[1] > 1 and (rows == rows[:, :1]).all()
+            if are_columns_equal or (rows == rows[:1]).all():
                 study.alike.append(account.facts)
 
 
@@ -101,24 +115,36 @@ def measuring(trace: Trace, receive: Receiver) -> Receiver:
     return measure_and_receive
 
 
+def _first_input(trace: Trace) -> list[Operand]:
+    """With no module to be called, the data that first meets a weight."""
+    for place in trace.places:
+        if trace.vertices[trace.by_place[place]].is_tracked:
+            found = ((each, trace.find(each)) for each in trace.flow.entries[place].operands)
+            if data := [
+                each for each, index in found if index is not None and trace.vertices[index].has_data
+            ]:
+                return data[:1]
+    return []
+
+
 def run_probes(study: Study, trace: Trace, reading: Reading) -> None:
-    flow = trace.flow
+    flow, losses = trace.flow, reading.used_losses()
     calls = [call for call in reading.calls if call.arguments and reading.feeds_loss(call)]
-    if not calls:
+    given = [argument for call in calls[:3] for argument in call.arguments] or _first_input(trace)
+    if not (arguments := [argument for argument in given if trace.find(argument) is not None]):
         return
-    losses = reading.used_losses()
-    arguments = [
-        argument for call in calls[:3] for argument in call.arguments if trace.find(argument) is not None
-    ]
-    shift = find_shift(flow, arguments, losses[0].target) if losses else None
-    if shift:
-        study.leak = find_leak(trace, shift, losses[0].input, losses[0].function in BY_CLASSES)
-    argument, reached = calls[0].arguments[0], flow.following(calls[0].arguments[:1], trace.places)
-    outputs = [*(loss.input for loss in losses), *calls[0].results]
-    output = next((x for x in outputs if place_of(x) in reached and flow.tape.layout_of(x).ndim), None)
+    if shift := find_shift(flow, arguments, losses[0].target) if losses else None:
+        study.leak = find_leak(trace, shift, losses[0].input, losses[0].classes)
+    outputs = [loss.input for loss in losses] + [result for call in calls[:1] for result in call.results]
+    if losses and "softmax" in losses[0].function:  # which may itself be over the batch
+        outputs[0] = next(
+            (p, 0) for p in reversed(trace.places) if flow.entries[p].name == losses[0].function
+        )
+    reached = flow.following(arguments[:1], trace.places)
+    output = next((x for x in outputs if place_of(x) in reached and reading.layout_of(x).ndim), None)
     if output is not None:
-        time_axis = shift.axis if shift and shift.input is argument else None
-        study.mixing = find_mixing(trace, argument, output, time_axis)
+        time_axis = shift.axis if shift and shift.input is arguments[0] else None
+        study.mixing = find_mixing(trace, arguments[0], output, time_axis)
 
 
 def _is_finite(tensor: Tensor) -> bool:

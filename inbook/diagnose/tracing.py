@@ -36,7 +36,6 @@ class Trace:
         self.by_node: dict[int, int] = {}  # by `sequence`
         self.reaches_input = False
         self._builder = GraphBuilder({}, layer_names)
-        self._sites: dict[tuple[int, int], tuple[Site, Line]] = {}
 
     def run(self, leaves: dict[int, Tensor] | None = None) -> Iterator[tuple[int, Tensor]]:
         for place, value in self.flow.replay(self.places, leaves=leaves):
@@ -78,12 +77,10 @@ class Trace:
         place = facts.built if facts else self.names.place((last_change(tensor) or origin)[1])
         vertex = Traced("parameter" if is_leaf else "data", label, (), (value_of(tensor._array.layout),))
         vertex.outputs[0].data = measure(tensor, not self.is_exact)
-        vertex.line, vertex.site, vertex.name = Line(*place[2:]), Site(place), origin[0]
+        vertex.line, vertex.site, vertex.name = Line(*place[2:]), Site(place), ""
         vertex.is_member, vertex.parameter = bool(facts or home), facts
         # An input that an optimiser is changing is still an input.
-        vertex.has_data = not (home or facts) or bool(
-            facts and facts.home == "loose" and not facts.is_watched and not isinstance(tensor, Parameter)
-        )
+        vertex.has_data = facts.is_input if facts else home is None
         vertex.is_tracked, vertex.is_learned = edge is not None, bool(facts or (edge and not is_leaf))
         if facts and edge is None:
             vertex.cut = "frozen"
@@ -97,15 +94,9 @@ class Trace:
 
     def _add_op(self, place: int, entry: Entry, value: Tensor) -> int:
         op, tape, site = entry.op, self.flow.tape, self.names.site(entry.origin[1], entry.scope)
-        self.ledger.take_on_newcomers()
-        layouts: list[Any] = [
-            None
-            if x is None
-            else NUMBERS[float]
-            if isinstance(x, float | int) or not isinstance(x, tuple | Tensor)
-            else tape.layout_of(x)
-            for x in entry.operands
-        ]
+        if self.names.newcomers:
+            self.ledger.take_on_newcomers()
+        layouts: list[Any] = [None if x is None else tape.layout_of(x) for x in entry.operands]
         sources = [
             self.vertex_of(operand)
             for position, operand in enumerate(entry.operands)
@@ -132,8 +123,6 @@ class Trace:
         if op is not None:
             vertex.family, vertex.settings = op.kind, dict(zip(op.attributes, entry.attributes, strict=True))
             vertex.multiply_adds = op.multiply_adds(entry.layout, *layouts) if op.multiply_adds else 0
-            if op.name == "batch_norm":
-                vertex.settings["training"] = bool(op.writes and op.writes(3))
         if entry.node is not None:
             self.by_node[entry.node] = len(self.vertices)
         elif any(each.is_tracked for each in inputs):

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from inbook._tensor import Tensor
+from inbook.core.op import Kind
 from inbook.core.source import Source
 from inbook.diagnose.evidence import CallFacts, Site
 from inbook.diagnose.naming import Names
 from inbook.graph.tape import Dataflow, Operand, Tape, place_of
+
+BY_CLASSES = ("cross_entropy", "nll_loss")
 
 
 class Call(NamedTuple):
@@ -27,6 +30,7 @@ class LossCall(NamedTuple):
     source: Source
     input: Operand
     target: Operand
+    classes: int | None = None  # the dimension of a softmax's
 
 
 class Read(NamedTuple):
@@ -39,8 +43,8 @@ class Read(NamedTuple):
 
 
 class Transcript:
-    def __init__(self, when_full: Callable[[], None]) -> None:
-        self.tape = Tape(when_full)
+    def __init__(self, when_long: Callable[[], None]) -> None:
+        self.tape = Tape(when_long)
         self.clear()
 
     def clear(self) -> None:
@@ -48,6 +52,7 @@ class Transcript:
         self.calls: list[Call] = []
         self.losses: list[LossCall] = []
         self.reads: list[Read] = []
+        self.differentiated: list[Operand] = []  # by `autograd.grad`
         self.has_news = False  # one of the calls is of a kind that is yet to be examined
         self._held: dict[int, int] = {}
         self._counted = 0
@@ -70,6 +75,7 @@ class Reading:
         self.calls, self.losses, self.reads = transcript.calls, transcript.losses, transcript.reads
         self.layout_of, self.names, self.loss = transcript.tape.layout_of, names, loss
         self.needed = set(self.flow.leading_to([loss]))
+        self.differentiated = set(self.flow.leading_to(transcript.differentiated))
 
     def site(self, place: int) -> Site:
         entry = self.entries[place]
@@ -79,7 +85,27 @@ class Reading:
         return any(place_of(result) in self.needed for result in call.results)
 
     def used_losses(self) -> list[LossCall]:
-        return [loss for loss in self.losses if place_of(loss.input) in self.needed]
+        """The loss functions that were called; or else, of a loss by hand, the softmax that it ends with."""
+        if called := [loss for loss in self.losses if place_of(loss.input) in self.needed]:
+            return [loss._replace(classes=1) if loss.function in BY_CLASSES else loss for loss in called]
+        picks: list[Operand] = []
+        for place in sorted(self.needed, reverse=True):
+            entry = self.entries[place]
+            if entry.op and entry.op.kind in (Kind.PRODUCT, Kind.FUSED) and "softmax" not in entry.name:
+                break
+            if entry.name in ("gather", "index") and entry.node is not None:
+                picks = entry.operands[-1:]
+            if "softmax" in entry.name and entry.node is not None:
+                scores = entry.operands[0]
+                return [
+                    LossCall(entry.name, entry.origin[1], scores, [*picks, scores][0], entry.attributes[0])
+                ]
+        return []
+
+    def is_late(self) -> bool:
+        """Whether part of the loss's history was made before the last backward()."""
+        starts = [tensor for place in self.needed for tensor in self.from_outside(place)]
+        return any(isinstance(each, Tensor) and each.grad_fn for each in (*starts, self.loss))
 
     def from_outside(self, place: int) -> Iterator[Tensor]:
         return (operand for operand in self.entries[place].operands if isinstance(operand, Tensor))

@@ -16,7 +16,7 @@ from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase
 from inbook.diagnose.calls import describe_call
 from inbook.diagnose.evidence import CallFacts, Evidence, OptimizerFacts, PassFacts
-from inbook.diagnose.interrupts import Interrupts
+from inbook.diagnose.interrupts import LONGEST_WAIT, Interrupts
 from inbook.diagnose.ledger import Ledger
 from inbook.diagnose.naming import Names
 from inbook.diagnose.record import Curve
@@ -32,7 +32,6 @@ from inbook.ops.exchange import item
 MOST_LOSSES = 16  # lines that call backward(); any more share the last curve
 MOST_CALLERS = 256  # of models; any more go unexamined
 MOST_OPTIMIZERS = 16
-MOST_HELD_BYTES = 256 << 20  # of batches on the tape, when no backward() comes to clear it
 _new_tuple = tuple.__new__
 
 
@@ -94,8 +93,8 @@ class Watcher:
         frame = calling_frame()
         key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
         facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
-        if len(transcript.calls) & 7 == 7 and transcript.held_bytes() > MOST_HELD_BYTES:
-            self.sampler.close_transcript()
+        if len(transcript.calls) & 7 == 7:
+            self.sampler.bound_transcript()
         is_plain = len(args) == 1 and not kwargs and isinstance(args[0], TensorBase)
         arguments = [tape.refer(args[0])] if is_plain else [*map(tape.refer, tensors_in(args, kwargs))]
         entries = tape.entries
@@ -110,9 +109,10 @@ class Watcher:
             transcript.calls.append(
                 _new_tuple(Call, (facts, arguments, [*map(tape.refer, tensors)], start, len(entries)))
             )
+            facts.count += 1
             if facts.examined < 2:
                 transcript.has_news = True
-                facts.has_branches |= any(isinstance(each, int | str) for each in (*args, *kwargs.values()))
+                facts.has_branches |= any(type(each) in (int, str) for each in (*args, *kwargs.values()))
             if self.sampler.audits and tensors and tensors[0]._edge:
                 self.sampler.output = weakref.ref(tensors[0]._edge[0])
         return result
@@ -129,7 +129,9 @@ class Watcher:
 
     def on_loss(self, function: str, input: Tensor, target: Tensor) -> None:
         tape = self.tape
-        fields = function, calling_source(), tape.refer(input), tape.refer(target)
+        if len(self.transcript.losses) & 7 == 7:
+            self.sampler.bound_transcript()
+        fields = function, calling_source(), tape.refer(input), tape.refer(target), None
         if len(self.transcript.losses) < MOST_ENTRIES:
             self.transcript.losses.append(_new_tuple(LossCall, fields))
 
@@ -175,13 +177,10 @@ class Watcher:
                 loop.facts.shared_steps += 1
             loop.step = evidence.steps
             loop.curve._add(evidence.steps, value)
-            is_unusual = not loop.lowest <= value <= loop.highest
-            if (
-                is_unusual
-                or sampler.audits
-                or self.transcript.has_news
-                or loop.facts.count >= loop.next_sample
-            ):
+            if len(self.transcript.calls) > loop.most_calls:  # some of them may have fed no loss
+                loop.most_calls, self.transcript.has_news = 2 * len(self.transcript.calls), True
+            is_due = loop.facts.count >= loop.next_sample or not loop.lowest <= value <= loop.highest
+            if is_due or sampler.audits or self.transcript.has_news:
                 sampler.backward(loop, loss, value, backward, roots)
             else:
                 backward.run(roots)
@@ -223,9 +222,18 @@ class Watcher:
         if self.sampler.audits and not self.interrupts.is_stepping:
             self.evidence.gradients_are_read |= not is_inbooks(sys._getframe(2).f_code)
 
-    def on_gradient_cleared(self) -> None:
-        if self.ledger.last_pass:
-            self.ledger.cleared_at = self.names.place(calling_source())
+    def on_gradient_set(self, is_cleared: bool, optimizer: Any = None) -> None:
+        if not is_cleared:
+            self.evidence.gradients_are_set = True
+        elif self.ledger.last_pass:
+            self.ledger.note_clearing(
+                self.names.place(calling_source()), _parameters_of(optimizer) if optimizer else []
+            )
+
+    def on_grad(self, outputs: Sequence[Tensor]) -> None:
+        self.interrupts.is_held = self.state.scope is None  # an update by hand may follow
+        if len(self.transcript.differentiated) < MOST_ENTRIES:
+            self.transcript.differentiated += map(self.tape.refer, outputs)
 
     # Updates
 
@@ -235,6 +243,7 @@ class Watcher:
             return step(optimizer, *args, **kwargs)
         facts = (self._optimizers.get(id(optimizer)) or self._new_optimizer(optimizer))[1]
         facts.steps += 1
+        interrupts.patience = LONGEST_WAIT
         rate = optimizer.param_groups[-1].get("lr")
         if rate is not None and (not facts.rate.values or rate != facts.last_rate):
             facts.last_rate = float(rate)

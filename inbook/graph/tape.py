@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from inbook.core.apply import apply
-from inbook.core.layout import Layout
+from inbook.core.layout import NUMBERS, Layout
 from inbook.core.op import Kind, Op
 from inbook.core.source import Origin
 from inbook.core.state import Scope, current
@@ -51,10 +51,10 @@ _new_entry = tuple.__new__  # a third of the time of calling the class
 
 
 class Tape:
-    """An observer. `when_full` must clear it."""
+    """An observer. It calls `when_long` now and then as it grows, which must clear it at `MOST_ENTRIES`."""
 
-    def __init__(self, when_full: Callable[[], None]) -> None:
-        self.when_full, self.state = when_full, current.state
+    def __init__(self, when_long: Callable[[], None]) -> None:
+        self.when_long, self.state = when_long, current.state
         self.entries: list[Entry] = []
         # By the id of an origin's source, which is made afresh for each op, and which its entry keeps alive.
         self._made: dict[int, Made] = {}
@@ -81,8 +81,8 @@ class Tape:
         made[id(origin[1])] = len(entries), id(array)
         fields = op, operands, attributes, origin, self.state.scope, node, array.layout, target
         entries.append(_new_entry(Entry, fields))
-        if len(entries) > MOST_ENTRIES:
-            self.when_full()
+        if not len(entries) & 255:
+            self.when_long()
 
     def note_alias(self, alias: TensorBase, original: TensorBase) -> None:
         if alias is original or len(self.entries) > MOST_ENTRIES:
@@ -102,7 +102,9 @@ class Tape:
         return self.entries[operand[0]].origin if type(operand) is tuple else operand._origin
 
     def layout_of(self, operand: Operand) -> Layout:
-        return self.entries[operand[0]].layout if type(operand) is tuple else operand._array.layout
+        if type(operand) is tuple:
+            return self.entries[operand[0]].layout
+        return operand._array.layout if isinstance(operand, TensorBase) else NUMBERS[float]
 
 
 class Dataflow:

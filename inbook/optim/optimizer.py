@@ -92,7 +92,7 @@ class Optimizer:
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, which backward would otherwise add to."""
         if (listener := current.state.listener) is not None:
-            listener.on_gradient_cleared()
+            listener.on_gradient_set(True, self)
         for group in self.param_groups:
             for parameter in group["params"]:
                 if set_to_none:

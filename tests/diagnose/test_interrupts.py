@@ -54,6 +54,16 @@ def test_an_interrupted_update_is_finished_and_training_can_go_on(by_hand, plann
     assert all(map(inbook.equal, task.model.parameters(), twin.model.parameters()))
 
 
+def test_an_update_from_autograd_grad_is_finished_too():
+    task, updated = Task(), []
+    with pytest.raises(KeyboardInterrupt), task.watch():
+        for gradient in inbook.autograd.grad(task.loss(), list(task.model.parameters())):
+            updated.append(gradient)
+            if len(updated) == 1:
+                signal.raise_signal(signal.SIGINT)
+    assert len(updated) == 4
+
+
 def test_an_interrupt_comes_through_when_no_forward_pass_follows():
     task, has_slept = Task(), False
     with pytest.raises(KeyboardInterrupt), task.watch():

@@ -9,7 +9,7 @@ import pytest
 import inbook
 from inbook import nn
 from inbook.backend.library import lib
-from inbook.diagnose import record, sampler, watcher
+from inbook.diagnose import record, sampler
 from inbook.nn import functional as F
 from tests.diagnose.training import Task
 
@@ -117,7 +117,7 @@ def test_memory_stays_flat(monkeypatch):
 
 @pytest.mark.parametrize("with_gradients", [False, True])
 def test_a_long_validation_keeps_few_of_its_batches(monkeypatch, with_gradients):
-    monkeypatch.setattr(watcher, "MOST_HELD_BYTES", 1 << 20)
+    monkeypatch.setattr(sampler, "MOST_HELD_BYTES", 1 << 20)
     task = Task()
     with task.watch(), inbook.set_grad_enabled(with_gradients):
         before = lib.ib_live_bytes()

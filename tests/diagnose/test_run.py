@@ -10,7 +10,7 @@ import pytest
 
 import inbook
 from inbook import nn
-from inbook.diagnose import Finding
+from inbook.diagnose import Finding, sampler
 from tests.diagnose.training import Task
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -62,7 +62,7 @@ def test_the_saturated_share_counts_the_flat_ends():
         task.model[0].bias[:8] = 50
     with task.watch() as run:
         task.train(1)
-    assert run.layer_history["saturated"] == [0.5, None]
+    np.testing.assert_equal(run.layer_history["saturated"], [0.5, math.nan])
 
 
 def test_two_losses_share_a_step():
@@ -98,6 +98,7 @@ def test_assert_healthy_raises_with_the_findings_unless_they_are_allowed():
 def test_a_run_that_never_trained_is_not_healthy():
     with Task().watch() as run:
         pass
+    assert str(run) == "Sequential: 0 steps, no backward() in this thread"
     with pytest.raises(AssertionError, match="backward\\(\\) was never called"):
         run.assert_healthy()
 
@@ -183,6 +184,13 @@ def test_a_view_inside_the_block_is_no_part_of_the_run():
         inbook.show_graph(task.loss)
         task.train(3)
     assert run.steps == 6 and run.findings == []
+
+
+def test_a_pass_that_is_too_long_to_see_whole_is_announced(monkeypatch):
+    monkeypatch.setattr(sampler, "MOST_ENTRIES", 256)
+    task = Task(*(nn.Tanh() for _ in range(300)))
+    with task.watch(), pytest.warns(RuntimeWarning, match="sees only the end of a pass"):
+        task.train(1)
 
 
 def test_a_finished_run_holds_no_tensor():

@@ -16,6 +16,7 @@ from inbook.graph.statistics import Statistics
 
 K = TypeVar("K", bound=Hashable)
 MOST_LISTED = 3
+VALIDATION = "(?i)val(?!ue)|test|dev(?!ia)|held|hold"  # in a metric's name
 
 
 def severity(is_certain: object) -> Literal["warning", "note"]:
@@ -58,6 +59,15 @@ def users_of(vertices: list[Traced]) -> list[list[int]]:
         for edge in vertex.inputs:
             users[edge.vertex].append(index)
     return users
+
+
+def following(vertices: list[Traced], start: int) -> set[int]:
+    """The vertices that depend on one."""
+    found = {start}
+    for index in range(start + 1, len(vertices)):
+        if any(edge.vertex in found for edge in vertices[index].inputs):
+            found.add(index)
+    return found - {start}
 
 
 def producer(vertices: list[Traced], index: int, also_through: Collection[str] = ()) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inbook.diagnose.detectors.common import grouped, layers_of, severity
+from inbook.diagnose.detectors.common import following, grouped, layers_of, severity
 from inbook.diagnose.detectors.loop import left_behind, never_stepped, stale_optimizers
 from inbook.diagnose.evidence import Evidence, ParameterFacts
 from inbook.diagnose.record import Finding
@@ -12,43 +12,61 @@ _OPTIMIZER_AGAIN = (
 )
 
 
-def _is_backbone(parameters: list[ParameterFacts], moving: list[ParameterFacts]) -> bool:
-    """Whether all of them come before all that learn."""
-    ours, theirs = ([each.node for each in group if each.node] for group in (parameters, moving))
-    return bool(ours and theirs) and max(ours) < min(theirs)
+def _only_makes_targets(evidence: Evidence, parameter: ParameterFacts) -> bool:
+    """As a teacher does."""
+    study = evidence.studies[parameter.node[0]] if parameter.node else None
+    if not (parameter.node and study and study.graph):
+        return False
+    later = following(study.vertices, parameter.node[1])
+    return any(loss.target in later and loss.input not in later for loss in study.losses)
+
+
+def _doubt(evidence: Evidence, group: list[ParameterFacts], models: set[str]) -> bool | None:
+    """Whether these may be left untrained on purpose; None if they surely are."""
+    first = group[0]
+    is_own = first.model in models or (first.home == "loose" and not first.is_bare)
+    if _only_makes_targets(evidence, first) or (first.is_evaluating and not is_own):
+        return None
+    if not (first.is_fresh or is_own):  # a network that only scores another
+        return None
+    is_new = all((each.is_fresh or each.was_frozen) and not each.is_evaluating for each in group)
+    return not (is_new and (is_own or first.is_watched or first.home == "loose"))
 
 
 def untrained_parameter(evidence: Evidence) -> Iterator[Finding]:
-    moving = [each for each in evidence.parameters if each.is_written and each.gradients]
-    learners = [each for each in moving if each.home != "loose" or each.is_watched]
-    if not (learners and evidence.is_over) or stale_optimizers(evidence) or never_stepped(evidence):
+    learners = [
+        each for each in evidence.parameters if each.is_written and each.gradients and not each.is_input
+    ]
+    steppers = [each for each in evidence.steppers if not all(x.is_input for x in each.parameters)]
+    if (
+        not ((learners or steppers) and evidence.is_over)
+        or stale_optimizers(evidence)
+        or never_stepped(evidence)
+    ):
         return
-    models = {each.model for each in learners}
-    optimizer = next((each.optimizers[-1] for each in learners if each.optimizers), None)
-    idle = [each for each in left_behind(evidence) if each.gradients > 1 and each.wants_gradient]
-    for (home, model), group in grouped(idle, lambda each: (each.home, each.model)).items():
-        first, fix = group[0], _OPTIMIZER_AGAIN
-        is_late = optimizer is not None and first.birth > optimizer.birth
-        is_new = all(each.is_fresh and not each.is_evaluating for each in group)
-        if home == "unregistered":
-            why, is_certain = f"{model}.parameters() doesn't list them", model in models and is_new
+    held = [each for optimizer in steppers for each in optimizer.parameters]
+    models = {each.model for each in learners or held}
+    optimizer = next((each.optimizers[-1] for each in learners or held if each.optimizers), None)
+    for (home, model), group in grouped(left_behind(evidence), lambda each: (each.home, each.model)).items():
+        first, why, fix = group[0], "no optimiser holds them", _OPTIMIZER_AGAIN
+        is_remade = (
+            len({each.birth for each in group if (each.built, each.shape) == (first.built, first.shape)}) > 2
+        )
+        is_remade &= all(each.gradients == 1 for each in group)
+        if (doubt := _doubt(evidence, group, models)) is None or not (is_remade or first.gradients > 1):
+            continue
+        if is_remade:
+            why, fix = "they are made afresh for each pass", "Make the layer once, in __init__."
+        elif home == "unregistered":
+            why = f"{model}.parameters() doesn't list them"
             fix = "Keep layers in an nn.ModuleList or nn.ModuleDict, and tensors in an nn.Parameter."
-        elif home == "loose" or model in models:
-            why = "no optimiser holds them"
-            is_certain = is_new and (is_late or not _is_backbone(group, learners))
-        elif first.is_fresh and not first.is_evaluating:
-            why, is_certain = (
-                "no optimiser holds them",
-                first.is_watched and not _is_backbone(group, learners),
-            )
-        else:
-            continue  # a teacher, or a network that only scores another
+        is_left_out = optimizer is not None and first.birth < optimizer.birth and home != "unregistered"
         yield Finding(
             "untrained-parameter",
             f"The parameters of {layers_of(group)} get gradients, but are never updated: {why}.",
-            fix + " To freeze them on purpose, call requires_grad_(False)." * (not is_certain),
-            severity(is_certain),
-            first.built if optimizer is None or is_late or home == "unregistered" else optimizer.built,
+            fix + " To freeze them on purpose, call requires_grad_(False)." * is_left_out,
+            severity(not doubt),
+            optimizer.built if optimizer and is_left_out else first.built,
             first.layer,
             node=first.node,
         )
@@ -60,6 +78,7 @@ _CUTS = {
         "a way round through NumPy or Python numbers",
         "Compute this with tensor ops, which record gradients.",
     ),
+    "read": ("item()", "If this number is a part of the loss, add the tensor itself instead."),
     "no_grad": (
         "no_grad()",
         "Run this part outside no_grad(). To freeze it on purpose, call requires_grad_(False).",
@@ -107,13 +126,15 @@ def graph_cut(evidence: Evidence) -> Iterator[Finding]:
             ),
         )
         may_be_frozen = (
-            blockage.reason == "no_grad" or not any(each.is_fresh for each in group) or blockage.is_target
+            blockage.reason in ("no_grad", "read")
+            or not any(each.is_fresh for each in group)
+            or blockage.is_target
         )
         yield Finding(
             "graph-cut",
-            f"The loss depends on {layers_of(group)}, but no gradient comes back through {what}.",
+            f"{layers_of(group)} should learn, but no gradient comes back through {what}.",
             fix,
-            severity(nothing_learns or not may_be_frozen),
+            severity((nothing_learns and blockage.reason != "read") or not may_be_frozen),
             blockage.place,
             group[-1].layer,
             node=group[0].blockage.node,

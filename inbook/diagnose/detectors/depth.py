@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import statistics
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -58,8 +58,9 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
             # The nonlinearity that most of the layers have, or else the layers themselves.
             vertices = studies[0].vertices
             ops = list(studies[0].nonlinearities.values()) or [each.vertex for each, _ in sizes]
-            commonest = statistics.mode(vertices[each].name for each in ops)
-            index = statistics.median_low(each for each in ops if vertices[each].name == commonest)
+            commonest = Counter(vertices[each].name for each in ops).most_common(1)[0][0]
+            alike = [each for each in ops if vertices[each].name == commonest]
+            index = alike[len(alike) // 2]
             squashes = commonest == "sigmoid"
             yield Finding(
                 "vanishing-gradient",
@@ -69,7 +70,7 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
                 "Use ReLU or GELU in place of the sigmoid."
                 if squashes
                 else "Initialise with nn.init.kaiming_normal_, or add normalisation or residual connections.",
-                severity(is_stalled or ratios[-1] < 1e-4),
+                severity(ratios[-1] < 1e-4 or (is_stalled and (ratios[-1] < 3e-3 or ratios[0] < 1e-5))),
                 (not squashes and _initialiser(evidence, layer.name, 2)) or vertices[index].site.place,
                 layer.name,
                 node=(studies[0].number, index),
@@ -115,7 +116,7 @@ def _dead_share(studies: list[Study], layer: str) -> float:
         if units is None or (fired is not None and fired.shape != units.shape):
             break
         fired, rows = units if fired is None else fired | units, rows + more
-        if count >= 2 and rows >= 48:
+        if count >= 2 and (rows >= 48 or count == 6):
             return 1 - float(np.mean(fired))
     return 0.0
 
@@ -126,10 +127,15 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         if len(studies) < 3:
             continue
         last = studies[-1]
-        shares = {
-            layer: _dead_share(studies, layer) for layer, (units, _) in last.fired.items() if len(units) > 3
-        }
-        dead = [layer for layer, share in shares.items() if share > 0.7]
+        shares = {layer: _dead_share(studies, layer) for layer in last.fired}
+        # A few units may all be off by chance, and a ReLU after the last layer may be a hinge loss.
+        dead = [
+            layer
+            for layer, share in shares.items()
+            if share > (0.7 if len(last.fired[layer][0]) > 3 else 0.99)
+            if layer != last.layers[-1].name
+            or (last.vertices[last.nonlinearities[layer]].site.kind and not has_learned(curve))
+        ]
         if not dead:
             continue
         layer, index = dead[0], last.nonlinearities[dead[0]]
@@ -145,8 +151,8 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "dead-units",
             f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last "
-            "sampled batches, "
-            f"and have been so since {'the start' if from_start else f'step {onset.step:,}'}."
+            "sampled batches, and have been so since "
+            f"{'the start' if from_start else f'step {onset.step:,}'}."
             + f" So it is after {listed(dead[1:])} too."
             * (len(dead) > 1),
             "Start the biases at zero, and centre the layer's input."

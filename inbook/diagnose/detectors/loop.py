@@ -14,14 +14,19 @@ def left_behind(evidence: Evidence) -> list[ParameterFacts]:
     ]
 
 
+def _is_stale(optimizer: OptimizerFacts, orphans: list[ParameterFacts]) -> bool:
+    if optimizer.idle_steps > 2 and any(
+        each.birth > optimizer.birth and not each.is_watched for each in orphans
+    ):
+        return True  # the model was made again while the run lasted
+    return optimizer.steps > 1 and not any(
+        each.gradients or (each.is_used and each.model) for each in optimizer.parameters
+    )
+
+
 def stale_optimizers(evidence: Evidence) -> list[OptimizerFacts]:
-    if not left_behind(evidence):
-        return []
-    return [
-        optimizer
-        for optimizer in evidence.steppers
-        if optimizer.steps > 1 and not any(each.is_used or each.gradients for each in optimizer.parameters)
-    ]
+    orphans = left_behind(evidence)
+    return [optimizer for optimizer in evidence.steppers if orphans and _is_stale(optimizer, orphans)]
 
 
 def stale_optimizer(evidence: Evidence) -> Iterator[Finding]:
@@ -43,14 +48,16 @@ def never_stepped(evidence: Evidence) -> list[ParameterFacts]:
     if not evidence.is_over or stale_optimizers(evidence):
         return []
     idle = [each for each in left_behind(evidence) if each.gradients > 2]
-    if not any(each.is_written for each in evidence.parameters):
+    if cleared := [each for each in idle if each.is_cleared_by_optimizer]:
+        return cleared
+    if not (evidence.steppers or any(each.is_written for each in evidence.parameters)):
         return idle
     # In a GAN, one player may be left out. Then a whole loss leads to no update.
     unused = [
         each for each in evidence.passes if each.count > 2 and not each.applied and not each.reaches_input
     ]
     moving = {each.model for each in evidence.parameters if each.is_written}
-    return [each for each in idle if each.model not in moving and each.is_watched] if unused else []
+    return [each for each in idle if unused and moving and each.model not in moving and each.is_watched]
 
 
 def missing_step(evidence: Evidence) -> Iterator[Finding]:
@@ -66,10 +73,19 @@ def missing_step(evidence: Evidence) -> Iterator[Finding]:
         )
     if emptied:
         return
-    unused = [each for each in evidence.passes if not each.applied and not each.reaches_input]
-    if unused and (idle := never_stepped(evidence)):
-        is_study = evidence.gradients_are_read and not any(each.is_fresh for each in idle)
-        is_study |= all(each.is_evaluating for each in idle)
+    for optimizer in evidence.steppers[:1] if evidence.state == "finished" and not evidence.passes else ():
+        if optimizer.steps > 2 and not any(each.is_written for each in optimizer.parameters):
+            message = f"{optimizer.kind} has stepped {optimizer.steps:,} times with no gradient to apply."
+            yield Finding(
+                "missing-step", message, "Call loss.backward() before step().", place=optimizer.stepped
+            )
+    idle, passes = never_stepped(evidence), [each for each in evidence.passes if not each.reaches_input]
+    if idle and (unused := [each for each in passes if not each.applied] or passes):
+        # Gradients are also taken to study a model: for its Fisher information, say.
+        is_study = all(each.is_evaluating for each in idle) or (
+            evidence.gradients_are_read
+            and not any(each.is_fresh or each.is_cleared_by_optimizer for each in idle)
+        )
         yield Finding(
             "missing-step",
             f"backward() has filled the gradients of {layers_of(idle)}, but no step or write has ever "
@@ -80,8 +96,12 @@ def missing_step(evidence: Evidence) -> Iterator[Finding]:
             unused[-1].place,
             node=idle[0].node,
         )
-    elif evidence.steppers and all(each.discarded > max(3, 2 * each.applied) for each in evidence.passes):
-        for each in [each for each in evidence.passes if not (each.reaches_input or each.is_in_closure)][:1]:
+    elif (
+        evidence.steppers
+        and not evidence.gradients_are_set
+        and all(each.discarded > max(3, 2 * each.applied) for each in evidence.passes)
+    ):
+        for each in [each for each in passes if not each.is_in_closure][:1]:
             yield Finding(
                 "missing-step",
                 f"{each.discarded} of {each.discarded + each.applied} gradients were cleared before any "
@@ -128,7 +148,7 @@ def retained_graph(evidence: Evidence) -> Iterator[Finding]:
             )
             return
     for call in evidence.calls:
-        if call.summed_at and not call.feeds_loss:
+        if call.summed_at and not evidence.has_late_backward:
             yield Finding(
                 "retained-graph",
                 f"Results of {call.model} are added up with their graphs, and no backward() ever frees "

@@ -1,10 +1,24 @@
 """train() and eval() that contradict what a pass is used for."""
 
+import re
 from collections.abc import Iterator
 
-from inbook.diagnose.detectors.common import listed, severity
-from inbook.diagnose.evidence import Evidence
+from inbook.diagnose.detectors.common import VALIDATION, listed, severity
+from inbook.diagnose.evidence import CallFacts, Evidence
 from inbook.diagnose.record import Finding
+
+
+def _is_validation(evidence: Evidence, call: CallFacts) -> bool | None:
+    """True if it surely is, None if it may be."""
+    if call.is_repeated or (
+        call.has_gradient and evidence.has_late_backward
+    ):  # Monte Carlo dropout; two losses
+        return False
+    is_logged = any(re.search(VALIDATION, name) for name in evidence.metrics)
+    is_occasional = call.count < evidence.steps / 2 or call.feeds_loss
+    if call.is_compared or (call.is_read and (is_logged or (call.is_classified and is_occasional))):
+        return None if call.is_training_batch or evidence.is_game else True
+    return None if call.is_read and evidence.metrics and not evidence.is_game else False
 
 
 def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
@@ -12,7 +26,11 @@ def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
         name for call in evidence.calls if call.feeds_loss and call.has_gradient for name in call.parameters
     }
     for call in evidence.calls:
-        if call.feeds_loss or not call.random_op or call.is_deliberate or trained.isdisjoint(call.parameters):
+        if (
+            not (call.was_idle and call.random_op)
+            or call.is_deliberate
+            or trained.isdisjoint(call.parameters)
+        ):
             continue
         what, site = call.random_op
         if not call.is_training:
@@ -26,15 +44,14 @@ def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
                 call.step,
             )
             return
-        is_validation = call.is_compared or (call.is_read and bool(evidence.metrics) and not evidence.is_game)
-        if is_validation and not call.is_repeated:
+        if (is_validation := _is_validation(evidence, call)) is not False:
             yield Finding(
                 "wrong-mode",
-                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} on data "
-                "that it isn't "
-                "being trained on.",
+                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} in a pass "
+                "that it "
+                "doesn't learn from.",
                 "Call model.eval() before validating, and model.train() afterwards.",
-                severity(call.is_compared and not call.is_training_batch),
+                severity(is_validation),
                 call.place,
                 site.layer,
                 call.step,
@@ -46,31 +63,31 @@ def training_in_eval_mode(evidence: Evidence) -> Iterator[Finding]:
     for study in evidence.studies:
         for call in study.calls:
             updated = call.parameters & (study.updated or set())
-            if not (call.sleepers and call.has_gradient and updated):
+            if call.is_training or not (call.has_gradient and updated):
                 continue
-            was_training = any(
-                other.is_training
+            earlier = [
+                other
+                for other in evidence.calls
+                if other.is_training
                 and other.feeds_loss
                 and other.place == call.place
                 and other.step < call.step
-                for other in evidence.calls
-            )
-            # A part of a model, or one that is trained already, is often fine-tuned in eval mode.
-            is_whole = all(
-                each.name in updated and each.is_fresh
-                for each in evidence.parameters
-                if each.name in call.parameters and each.is_used
-            )
+            ]
+            functional = [
+                "its dropout" for other in earlier if other.random_op and other.random_op[0] == "dropout"
+            ]
+            if not (sleepers := call.sleepers or functional * (not call.random_op)):
+                continue
+            # A part of a model, or batch norm that is trained already, is often fine-tuned in eval mode.
+            used = [each for each in evidence.parameters if each.name in call.parameters and each.is_used]
+            is_whole = all(each.name in updated for each in used)
+            is_pointless = all(each.is_fresh for each in used) or any("Dropout" in each for each in sleepers)
             yield Finding(
                 "wrong-mode",
-                f"{call.model} is being trained in eval mode, so {listed(call.sleepers)} can't act as "
-                "in training.",
+                f"{call.model} is being trained in eval mode, so {listed(sleepers)} can't act as in "
+                "training.",
                 "Call model.train() before the training steps, and again after each validation.",
-                severity(
-                    was_training
-                    or is_whole
-                    or (len(updated) == len(call.parameters) and "Dropout" in "".join(call.sleepers))
-                ),
+                severity(earlier or (is_whole and is_pointless)),
                 call.place,
                 step=study.step,
             )

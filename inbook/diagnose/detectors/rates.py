@@ -1,7 +1,6 @@
 """A learning rate that throws the weights about, or hardly moves them."""
 
 import math
-import statistics
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +11,7 @@ from inbook.diagnose.record import Finding, LayerFigures
 
 LARGE_UPDATE = 0.25  # of the weights' own size, in one step
 NEGLIGIBLE_UPDATE = 6e-5
+SMALLEST_WEIGHTS = 0.01  # of any that are drawn at random
 
 
 def _updated(study: Study) -> list[LayerFigures]:
@@ -20,6 +20,15 @@ def _updated(study: Study) -> list[LayerFigures]:
         for layer in study.layers
         if layer.update_ratio is not None and not math.isnan(layer.update_ratio)
     ]
+
+
+def _movement(study: Study, layer: LayerFigures) -> float:
+    """Its update ratio, but not inflated by weights that start at zero."""
+    return (layer.update_ratio or 0) * min(1, study.weight_sizes.get(layer.name, 1) / SMALLEST_WEIGHTS)
+
+
+def _largest_movement(study: Study) -> float:
+    return max(_movement(study, layer) for layer in _updated(study))
 
 
 def _rate(evidence: Evidence, layer: str) -> str:
@@ -43,9 +52,13 @@ def lr_too_high(evidence: Evidence) -> Iterator[Finding]:
             for study in evidence.studies_of(name)
             if study.step <= curve.steps[min(peak + 1, len(values) - 1)]
             for layer in _updated(study)
-            if (layer.update_ratio or 0) > LARGE_UPDATE
+            if _movement(study, layer) > LARGE_UPDATE
         ]
-        if not large or finite[peak] < (30 if evidence.is_game else 2.5) * level:
+        # The loss of one example, or of one player of a game, leaps about by nature.
+        is_noisy = evidence.is_game or any(study.examples < 4 for study, _ in large)
+        if not large or finite[peak] < (
+            50 * max(level, min(1, float(np.median(finite)))) if is_noisy else 2.5 * level
+        ):
             continue
         has_recovered = not is_ruined and start_and_end(curve)[1] < 0.6 * level
         if has_recovered and finite[peak] < 10 * level:
@@ -78,15 +91,15 @@ def lr_too_low(evidence: Evidence) -> Iterator[Finding]:
         if not layers:
             continue
         busiest = max(layers, key=lambda layer: layer.update_ratio or 0)
-        ratio = statistics.median(max(layer.update_ratio or 0 for layer in _updated(study)) for study in late)
+        ratio = sorted(map(_largest_movement, late))[len(late) // 2]
         if ratio > 5 * NEGLIGIBLE_UPDATE or max(layer.gradient or 0 for layer in layers) < 1e-4:
             continue
         is_warming = any(
             len(each.values) > 2 and each.values[-1] > each.values[len(each.values) // 2]
             for each in evidence.rates.values()
         )
-        was_moving = max(layer.update_ratio or 0 for layer in _updated(studies[0])) > 5 * NEGLIGIBLE_UPDATE
-        if (was_moving and has_learned(curve, 0.1)) or (busiest.name not in fresh and ratio > 1e-6):
+        was_moving = _largest_movement(studies[0]) > 5 * NEGLIGIBLE_UPDATE
+        if (was_moving and has_learned(curve, 0.1)) or (busiest.name not in fresh and not 0 < ratio < 1e-6):
             continue
         yield Finding(
             "lr-too-low",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inbook.core.op import Kind
-from inbook.diagnose.detectors.common import called, inputs_of, listed, producer, severity
+from inbook.diagnose.detectors.common import called, following, inputs_of, listed, producer, severity
 from inbook.diagnose.evidence import Evidence, Study, Traced
 from inbook.diagnose.record import Finding
 
@@ -69,12 +69,16 @@ def no_nonlinearity(evidence: Evidence) -> Iterator[Finding]:
         is_bottleneck = min(widths[1:-1]) < min(widths[0], widths[-1])
         if is_bottleneck and len(layers) < 3:
             continue
+        # fastText averages embeddings first, and a mixer's layers act along different axes.
+        is_known = (entering.name == "mean" and entering.is_learned) or any(
+            each.name in ("transpose", "permute") and each.has_data for each in vertices[chain[0] : chain[-1]]
+        )
         yield Finding(
             "no-nonlinearity",
             f"Only affine ops lie between {listed(distinct)}, so together they can do no more than one "
             "linear layer.",
             "Put a nonlinearity, such as ReLU, between them, and use its result.",
-            severity(is_whole and not is_bottleneck),
+            severity(is_whole and not is_known and (len(layers) > 3 or not is_bottleneck)),
             layers[1].site.place,
             list(distinct)[1],
             node=(study.number, chain[1]),
@@ -102,12 +106,12 @@ def _is_pairwise(study: Study, index: int, column: int, row: int) -> bool:
         and vertices[column].is_learned == vertices[row].is_learned
     ):
         return True
-    following = {index}
-    for later, vertex in enumerate(vertices[index:], index):
-        if any(edge.vertex in following for edge in vertex.inputs):
-            if vertex.family is Kind.PRODUCT or vertex.name in _USES_OF_A_TABLE:
-                return True
-            following.add(later)
+    later = (vertices[each] for each in following(vertices, index))
+    if any(each.family is Kind.PRODUCT or each.name in _USES_OF_A_TABLE for each in later):
+        return True
+    first, second = (vertices[producer(vertices, each)] for each in (column, row))
+    if first.is_tracked and second.is_tracked and first.site.layer and first.site[1:] == second.site[1:]:
+        return True  # one layer's scores for two batches
     # Squared distances add such a table to a product of the batch with itself.
     size = vertices[column].shape[0]
     return any(
