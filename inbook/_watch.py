@@ -112,7 +112,7 @@ class WatchedRun(Run):
         return max(REFRESH_SECONDS, min(earlier, self._cost) / REFRESH_SHARE)
 
     def _up_to_date(self) -> Record:
-        if self._watcher and current.state.listener is self._watcher:
+        if self._watcher is not None and self._is_watching and current.state.listener is not None:
             self._watcher.catch_up()
             self._judge()
         return self._record

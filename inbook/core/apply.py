@@ -102,6 +102,13 @@ def apply_all(
         results[0]._base, results[0]._base_edge = base, base._edge
     if state.observer is not None:
         state.observer(op, inputs, attributes, results)
+    elif state.listener is not None:
+        # With no observer, a listener is told only what the history leaves out.
+        if node is None:
+            state.listener.tape.note(op, inputs, attributes, results)
+        else:
+            for position in node.recipe.untracked:
+                state.listener.tape.data[node.sequence, position] = inputs[position]
     return results
 
 

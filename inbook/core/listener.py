@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class Listener(Protocol):
     """The first three are given the work itself, and must do it."""
 
+    tape: Any  # a `graph.tape.Tape`
+
     def on_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], hooked: Any) -> Any:
         """A module is called from outside any other. `hooked()`, if given, stands for its `forward`."""
 

@@ -104,6 +104,8 @@ class Recipe:
 
     def __init__(self, plan: Plan, tracked: tuple[int, ...]) -> None:
         op, count = plan.op, len(plan.inputs)
+        tensors = (at for at, layout in enumerate(plan.inputs) if layout and not layout.is_number)
+        self.untracked = [position for position in tensors if position not in tracked]
         self._variables = range(count + len(op.outputs))
         self.values: list[Any] = [None] * len(self._variables)
         self._slots: dict[str, Slot] = {name: count + i for i, name in enumerate(op.outputs)}

@@ -81,7 +81,6 @@ class Study(Sample):
     """A sample, and what was found out from it."""
 
     number: int = 0  # its place among the samples
-    is_faithful: bool = True  # computing the pass again gave the same loss
     examples: int = 0  # in the batch, going by the largest of the layers' outputs
     weight_sizes: dict[str, float] = field(default_factory=dict)  # by layer: their root mean square
     losses: list[LossUse] = field(default_factory=list)

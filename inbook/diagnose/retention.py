@@ -16,7 +16,7 @@ from inbook.diagnose.naming import Names
 from inbook.diagnose.transcript import Reading
 from inbook.graph.undoing import tensors_in
 
-MOST_FOLLOWED = 48
+MOST_FOLLOWED = 20
 # The loop's own variables hold the last step's graph, and a "best so far" may hold another.
 SUSPICIOUS = 3
 _JOINS = ("add", "cat", "lerp", "mul", "slice")

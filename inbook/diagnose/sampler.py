@@ -9,8 +9,8 @@ import math
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from inbook._tensor import Tensor
@@ -27,22 +27,31 @@ from inbook.diagnose.record import Curve, Place
 from inbook.diagnose.retention import Retention
 from inbook.diagnose.tracing import Trace
 from inbook.diagnose.transcript import Reading, Transcript
-from inbook.graph.statistics import distances
-from inbook.graph.tape import MOST_ENTRIES, Operand
+from inbook.graph.statistics import GradientCheck
+from inbook.graph.tape import MOST_ENTRIES, Operand, can_be_added
 
-FIRST_AUDITS = 48  # passes that the ledger follows from the start
+FIRST_AUDITS = 20  # passes that the ledger follows from the start
 LONGEST_ACCUMULATION = 512  # passes that it waits for an update
 MOST_HELD_BYTES = 256 << 20  # of batches on the tape, when no backward() comes to clear it
 MOST_SURPRISES = 6  # samples that leaps in a loss can add
 MOST_VERTICES = 100_000  # in all the graphs that are kept
-LIGHT_WORK = 1 << 20  # elements computed in a forward pass; below it, steps are quick enough for more samples
+MOST_KEPT_BYTES = 256 << 20  # of a sampled pass's results; any more are computed again
 _FINITE = 1e308
+_TOO_LONG = (
+    f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or {MOST_HELD_BYTES >> 20} MiB of "
+    "inputs, and may miss faults"
+)
 
 
-def _gap(count: int, is_light: bool) -> int:
-    """The passes until the next sample. A million get about 130 samples."""
-    early = count // 3 + 1 if is_light else count + 1
-    return min(early, max(128, count // 8 if count < 8192 else count // 16))
+def _gap(count: int, work: int) -> int:
+    """The passes until the next sample, given one's multiply-adds. A million passes get under 130 samples.
+
+    A sample costs about two steps of a small model, and a third of a step of a large one.
+    """
+    late = count // 4 if count < 8192 else count // 16 + 1024
+    if work < 4_000_000:  # in a run of some seconds there are so many steps that a dense start costs nothing
+        return min(count // 3 + 1, max(128, late))
+    return min(2 * count + 1, max(256 if work < 200_000_000 else 64, late))
 
 
 @dataclass(eq=False)
@@ -58,14 +67,15 @@ class Loop:
     highest: float = _FINITE
     surprises: int = 0
     studies: int = 0
-    most_calls: int = 0  # of models, in one transcript, that need no second look
-    sentinels: list[Tensor] = field(default_factory=list)  # whose gradients would show any NaN
+    sentinels: GradientCheck | None = None  # of the parameters whose gradients would show any NaN
 
 
 class Sampler:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.names, self.evidence = ledger, ledger.names, ledger.evidence
         self.transcript = Transcript(self.bound_transcript)
+        self.transcript.tape.room = MOST_KEPT_BYTES
+        self.loops: list[Loop] = []
         self.audits = FIRST_AUDITS  # passes left
         self.output: weakref.ref[Node] | None = (
             None  # of the last model that was called, while passes are audited
@@ -75,7 +85,7 @@ class Sampler:
         self._layer_names = LayerNames()
         self._studied_calls: set[CallFacts] = set()
         self._last_batch: object = None
-        self._has_failed = self._was_cut = False
+        self._has_failed = self._was_cut = self._has_plain_history = False
 
     @contextmanager
     def _on_the_side(self) -> Iterator[None]:
@@ -102,10 +112,11 @@ class Sampler:
 
     def bound_transcript(self) -> None:
         """If it holds too much, examine any new calls and start afresh, though no backward() has come."""
-        is_full = len(self.transcript.tape.entries) >= MOST_ENTRIES
+        tape = self.transcript.tape
+        is_full = max(len(tape.entries), len(tape.data), self.transcript.count) >= MOST_ENTRIES
         if not is_full and self.transcript.held_bytes() < MOST_HELD_BYTES:
             return
-        self._was_cut = self.transcript.tape.entries[-1].node is not None
+        self._was_cut = any(entry.node is not None for entry in tape.entries[-1:])
         if self.transcript.has_news:
             with observed_by(None), self._on_the_side():
                 # Calls with gradients may be on their way to one backward() for all.
@@ -114,6 +125,7 @@ class Sampler:
                 ]
                 self._read()
         self.transcript.clear()
+        self.transcript.is_whole = current.state.observer is not None
 
     def backward(self, loop: Loop, loss: Tensor, value: float, backward: Any, roots: Any) -> None:
         """Run a pass that is audited, or sampled, or both."""
@@ -133,7 +145,7 @@ class Sampler:
         self.output = None
         # With much accumulation, it takes many passes to see a few updates.
         is_early = loop.facts.applied < 5 and loop.facts.count < LONGEST_ACCUMULATION
-        self.audits = max(self.audits - 1, 2 * bool(studied), bool(self._snapshots), is_early)
+        self.audits = max(self.audits - 1, bool(self._snapshots), is_early)
         if not self.audits:
             self.ledger.last_pass = None
             loop.retention.stop()
@@ -146,39 +158,59 @@ class Sampler:
             if not snapshot.is_settled() and waited < LONGEST_ACCUMULATION
         ]
 
+    def _loss_on_tape(self, loss: Tensor) -> Operand:
+        tape = self.transcript.tape
+        if not self.transcript.is_whole and can_be_added(loss):
+            with suppress(KeyError):  # its data went when the tape grew too long
+                return tape.add_history(loss)
+        return tape.refer(loss)
+
     def _study_if_due(self, loop: Loop, loss: Tensor, value: float) -> tuple[Study, Trace] | None:
-        is_due = loop.facts.count >= loop.next_sample
-        if not math.isfinite(value):
-            is_due |= not self._is_ruined
-        elif value > loop.highest:
-            is_due, loop.surprises = True, loop.surprises + 1
-        if not (is_due or self.transcript.has_news or loop.retention.lacks_a_line):
+        transcript, is_broken = self.transcript, not (math.isfinite(value) or self._is_ruined)
+        if math.isfinite(value) and value > loop.highest:
+            loop.surprises, loop.next_sample = loop.surprises + 1, loop.facts.count
+            loop.highest = _FINITE
+        is_due = is_broken or (transcript.is_whole and loop.facts.count >= loop.next_sample)
+        if not (is_due or transcript.has_news or loop.retention.lacks_a_line):
             return None
-        reading = self._read(self.transcript.tape.refer(loss))
+        if not transcript.is_whole:
+            self._read(transcript.tape.refer(loss))
+            self.audits = max(self.audits, 3)  # so that a new kind of call is seen in a whole pass
+            if not is_broken:
+                return None
+            return self._study(loop, value, Reading(transcript, self.names, self._loss_on_tape(loss)), False)
+        reading = self._read(transcript.tape.refer(loss))
         if reading.is_late():
             self.evidence.has_late_backward = True
             if self._was_cut and not loop.studies:
-                message = (
-                    f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or "
-                    f"{MOST_HELD_BYTES >> 20} MiB of inputs, and may miss faults"
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=1)
+                warnings.warn(_TOO_LONG, RuntimeWarning, stacklevel=1)
         if loop.retention.lacks_a_line:
             loop.retention.look_for_line(reading)
         calls = {call.facts for call in reading.calls if call.facts.has_gradient and reading.feeds_loss(call)}
         is_new = not (loop.studies and calls <= self._studied_calls)
+        if not (is_due or is_new):
+            return None
         self._studied_calls |= calls
         self.audits = max(self.audits, 6 * is_new)
-        return self._study(loop, value, reading, is_new) if is_due or is_new else None
+        self._has_plain_history = can_be_added(loss) and not self.evidence.has_late_backward
+        return self._study(loop, value, reading, is_new)
+
+    def plan_next_pass(self, loop: Loop) -> bool:
+        """Start a transcript, and return whether it must have every op."""
+        self.transcript.clear()
+        is_due = loop.facts.count >= loop.next_sample
+        if is_due or self.audits or not self._has_plain_history or len(self.evidence.passes) > 1:
+            if any(each.facts.count >= each.next_sample for each in self.loops):
+                self.transcript.tape.room = MOST_KEPT_BYTES
+            return True
+        self.transcript.is_whole = False
+        return False
 
     def _new_study(self, step: int, curve: str, value: float, place: Place) -> Study:
         return Study(step, curve, value, place, [], None, len(self.evidence.samples))
 
     def _study(self, loop: Loop, value: float, reading: Reading, is_new: bool) -> tuple[Study, Trace]:
         is_broken, facts = not math.isfinite(value), loop.facts
-        if facts.count >= loop.next_sample:
-            work = sum(reading.entries[place].layout.numel for place in reading.needed)
-            loop.next_sample = facts.count + _gap(facts.count, work < LIGHT_WORK)
         if not is_broken:
             can_leap = loop.surprises < MOST_SURPRISES and value > 0
             loop.highest = 4 * max(value, loop.curve.values[0]) if can_leap else _FINITE
@@ -191,13 +223,17 @@ class Sampler:
                 each.is_fresh = False
         self.evidence.samples.append(study)
         loop.studies += 1
+        if facts.count >= loop.next_sample:
+            loop.next_sample = facts.count + _gap(
+                facts.count, sum(each.multiply_adds for each in trace.vertices)
+            )
         facts.reaches_input |= trace.reaches_input
         find_blockages(reading, self.ledger, trace.by_place, study.number)
         if not self._is_ruined:
             studying.find_alike(study, trace)
             # Behind a layer that starts at zero, no output moves until the first updates.
             was_hidden = loop.studies == 3 and any(each.is_constant for each in self.ledger.accounts.values())
-            if study.is_faithful and (is_new or was_hidden):
+            if is_new or was_hidden:
                 studying.run_probes(study, trace, reading)
         return study, trace
 
@@ -206,22 +242,23 @@ class Sampler:
         self.ledger.review()
         if not self._is_ruined:
             covered = _covered_by_biases(trace)
-            loop.sentinels = [
-                account.tensor
-                for key, account in self.ledger.accounts.items()
-                if trace.by_id.get(key) not in covered and account.tensor._edge is not None
-            ]
+            exposed = (
+                each.tensor
+                for key, each in self.ledger.accounts.items()
+                if trace.by_id.get(key) not in covered
+            )
+            loop.sentinels = GradientCheck([tensor for tensor in exposed if tensor._edge is not None])
         _thin_graphs(self.evidence)
 
     def trace_gradient(self, loop: Loop, loss: Tensor, value: float) -> None:
         """Find where a gradient stopped being finite, before an update spreads it."""
-        loop.sentinels = []
+        loop.sentinels = None
         if self._is_ruined:
             return
         self._is_ruined = True
         with self._on_the_side():
             study = self._new_study(self.evidence.steps, loop.facts.curve, value, loop.facts.place)
-            reading = Reading(self.transcript, self.names, self.transcript.tape.refer(loss))
+            reading = Reading(self.transcript, self.names, self._loss_on_tape(loss))
             studying.find_spoilers(study, Trace(reading, self.ledger, self._layer_names, is_exact=True))
             self.evidence.samples.append(study)
 
@@ -230,18 +267,26 @@ class Sampler:
             self._settle()
             reading = self._read()
             self.ledger.review()
-            if reading.calls and not self._is_ruined and self.evidence.state != "interrupted":
+            if not self._is_ruined and self.evidence.state != "interrupted":
                 self._check_last_result(reading)
         self.transcript.clear()
 
     def _check_last_result(self, reading: Reading) -> None:
         """A loop may stop at a NaN before it calls backward(), or a loss may refuse one."""
-        tracked = [place for place, entry in enumerate(reading.entries) if entry.node is not None]
-        if not tracked or math.isfinite(distances([reading.flow.value((tracked[-1], 0))._array])[0]):
+        tracked = [(place, 0) for place, entry in enumerate(reading.entries) if entry.node is not None]
+        if not self.transcript.is_whole:
+            checked = (x for place in range(len(reading.entries)) for x in reading.from_outside(place))
+            results = [
+                each for each in (self.transcript.last_result, *checked) if each is not None and each.grad_fn
+            ]
+            tracked = [self._loss_on_tape(each) for each in results[-1:] if not studying.is_finite(each)]
+        reading = Reading(self.transcript, self.names, tracked[-1] if tracked else None)
+        if not reading.needed or studying.is_finite(reading.flow.value(reading.loss)):
             return
-        reading = Reading(self.transcript, self.names, (tracked[-1], 0))
         curve = next(iter(self.evidence.losses), "loss")
-        study = self._new_study(self.evidence.steps + 1, curve, math.nan, reading.site(tracked[-1]).called)
+        study = self._new_study(
+            self.evidence.steps + 1, curve, math.nan, reading.site(max(reading.needed)).called
+        )
         studying.fill_forward(study, Trace(reading, self.ledger, self._layer_names, True), reading, False)
         self.evidence.samples.append(study)
 

@@ -22,10 +22,6 @@ from inbook.ops.creation import ones_like
 from inbook.ops.cross_entropy import cross_entropy
 
 MOST_LOSSES = 8  # of one pass; a loop over time steps calls the same one again and again
-UNFAITHFUL = (
-    "Computing this pass again gave another loss, as after a write through NumPy, so its activations "
-    "may be wrong."
-)
 
 
 def fill_forward(study: Study, trace: Trace, reading: Reading, is_first: bool) -> None:
@@ -37,14 +33,10 @@ def fill_forward(study: Study, trace: Trace, reading: Reading, is_first: bool) -
         finder.see(index, value)
         if place in wanted:
             kept[place] = value
-    study.graph = graph = trace.graph()
-    again = graph.value(graph.results[0]).data
-    if again and again.elements == 1 and math.isfinite(study.loss) and again.figure != study.loss:
-        study.is_faithful, study.fired = False, {}
-        graph.notes.append(UNFAITHFUL)
+    study.graph = trace.graph()
     study.calls = list(dict.fromkeys(call.facts for call in reading.calls if reading.feeds_loss(call)))
     for call in calls:
-        if study.is_faithful and trace.find(call.target) is not None:
+        if trace.find(call.target) is not None:
             input, target = (
                 kept[x[0]] if type(x) is tuple else x.detach() for x in (call.input, call.target)
             )
@@ -147,7 +139,7 @@ def run_probes(study: Study, trace: Trace, reading: Reading) -> None:
         study.mixing = find_mixing(trace, arguments[0], output, time_axis)
 
 
-def _is_finite(tensor: Tensor) -> bool:
+def is_finite(tensor: Tensor) -> bool:
     return math.isfinite(distances([tensor._array])[0])
 
 
@@ -161,11 +153,11 @@ class _SpoilerSearch(BackwardPass):
         self._sender: int | None = None
 
     def _step(self, node: Node, gradients: list[Any], wanted: Sequence[int]) -> None:
-        self._sender = self.by_node.get(node.sequence) if _is_finite(gradients[0]) else None
+        self._sender = self.by_node.get(node.sequence) if is_finite(gradients[0]) else None
         super()._step(node, gradients, wanted)
 
     def _send(self, edge: Edge, gradient: Tensor, layout: Layout, is_ours: bool) -> None:
-        if self._sender is not None and edge[0].sequence in self.by_node and not _is_finite(gradient):
+        if self._sender is not None and edge[0].sequence in self.by_node and not is_finite(gradient):
             self.spoilers.append((self._sender, self.by_node[edge[0].sequence]))
         super()._send(edge, gradient, layout, is_ours)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -54,16 +55,28 @@ class Transcript:
         self.reads: list[Read] = []
         self.differentiated: list[Operand] = []  # by `autograd.grad`
         self.has_news = False  # one of the calls is of a kind that is yet to be examined
+        self.count = 0  # of calls and losses, including any that were not noted
+        self.last_result: Any = None  # that was given to a loss or read, while ops were not noted
+        self.is_whole = True  # every op is on the tape
         self._held: dict[int, int] = {}
-        self._counted = 0
+        self._counted = 0, 0
+
+    def clear_unnoted(self) -> None:
+        """`clear`, but quicker, after a pass whose ops were not noted."""
+        self.tape.clear()
+        self.count, self.last_result = 0, None
+        if self._held:
+            self._held = {}
+        self._counted = 0, 0
 
     def held_bytes(self) -> int:
         """Of the batches that the tape keeps alive, but for the largest, which may be the whole data set."""
-        for entry in self.tape.entries[self._counted :]:
-            for operand in entry.operands:
-                if isinstance(operand, Tensor) and operand._leaf is None:
-                    self._held[id(operand._array.storage)] = operand._array.layout.nbytes
-        self._counted = len(self.tape.entries)
+        entries, data = self.tape.entries, self.tape.data
+        operands = [each for entry in entries[self._counted[0] :] for each in entry.operands]
+        for operand in (*operands, *itertools.islice(reversed(data.values()), len(data) - self._counted[1])):
+            if isinstance(operand, Tensor) and operand._leaf is None:
+                self._held[id(operand._array.storage)] = operand._array.layout.nbytes
+        self._counted = len(entries), len(data)
         return sum(self._held.values()) - max(self._held.values(), default=0)
 
 

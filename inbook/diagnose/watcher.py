@@ -1,8 +1,8 @@
-"""Listens to a training loop. Every step costs a few microseconds; the sampled ones go to `Sampler`."""
+"""Listens to a training loop. Most steps must cost next to nothing; the others go to `Sampler`."""
 
 from __future__ import annotations
 
-import math
+import functools
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,6 @@ from time import perf_counter
 from typing import Any
 
 from inbook._tensor import Tensor
-from inbook.core.array import Array
 from inbook.core.source import Source, calling_frame, calling_source, is_inbooks
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase
@@ -23,7 +22,7 @@ from inbook.diagnose.record import Curve
 from inbook.diagnose.retention import Retention
 from inbook.diagnose.sampler import Loop, Sampler
 from inbook.diagnose.transcript import Call, LossCall, Read
-from inbook.graph.statistics import distances, measure
+from inbook.graph.statistics import measure
 from inbook.graph.tape import MOST_ENTRIES
 from inbook.graph.undoing import tensors_in
 from inbook.nn import Module
@@ -32,7 +31,6 @@ from inbook.ops.exchange import item
 MOST_LOSSES = 16  # lines that call backward(); any more share the last curve
 MOST_CALLERS = 256  # of models; any more go unexamined
 MOST_OPTIMIZERS = 16
-_new_tuple = tuple.__new__
 
 
 def _numbered(name: str, taken: Mapping[str, object]) -> str:
@@ -58,7 +56,9 @@ class Watcher:
         self._callers: dict[object, CallFacts] = {}
         self._optimizers: dict[int, tuple[Any, OptimizerFacts]] = {}
         self._last_batch: tuple[Any, int] | None = None
-        self._epochs: dict[int, int] = {}
+        self._epochs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._subjects = set(map(id, subjects))
+        self._most_calls = 0
 
     def start(self) -> None:
         self.interrupts.install()
@@ -70,7 +70,7 @@ class Watcher:
     def stop(self) -> None:
         self.state.observer, self.state.listener = self._outer, None
         self.interrupts.is_held, self.interrupts.is_stepping = True, False
-        for loop in self._loops.values():
+        for loop in self.sampler.loops:
             loop.retention.stop()
         with observed_by(None):
             self.sampler.finish()
@@ -84,37 +84,40 @@ class Watcher:
     # Forward
 
     def on_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], hooked: Any) -> Any:
-        interrupts, transcript, tape, state = self.interrupts, self.transcript, self.tape, self.state
+        interrupts, transcript, state = self.interrupts, self.transcript, self.state
         interrupts.is_held = False
         if interrupts.pending and not interrupts.is_stepping:
             interrupts.deliver()
-        if not (module._modules or module._parameters or module in self.names.modules):  # a loss, say
-            return hooked() if hooked else module.forward(*args, **kwargs)
-        frame = calling_frame()
-        key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
-        facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
-        if len(transcript.calls) & 7 == 7:
-            self.sampler.bound_transcript()
-        is_plain = len(args) == 1 and not kwargs and isinstance(args[0], TensorBase)
-        arguments = [tape.refer(args[0])] if is_plain else [*map(tape.refer, tensors_in(args, kwargs))]
-        entries = tape.entries
-        start = len(entries)
-        result = hooked() if hooked else module.forward(*args, **kwargs)
-        if entries is tape.entries and len(transcript.calls) < MOST_ENTRIES:
-            tensors = (
-                [result]
-                if isinstance(result, TensorBase)
-                else tensors_in(getattr(result, "__dict__", result))
-            )
-            transcript.calls.append(
-                _new_tuple(Call, (facts, arguments, [*map(tape.refer, tensors)], start, len(entries)))
-            )
+        if module._modules or module._parameters or id(module) in self._subjects:  # not a loss, say
+            frame = calling_frame()
+            key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
+            facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
             facts.count += 1
-            if facts.examined < 2:
-                transcript.has_news = True
+            transcript.count += 1
+            if not transcript.count & 7:
+                self.sampler.bound_transcript()
+            # More calls than ever before between two backward passes: some of them may feed no loss.
+            if facts.examined < 2 or transcript.count > self._most_calls:
+                transcript.has_news, state.observer = True, self.tape.note
                 facts.has_branches |= any(type(each) in (int, str) for each in (*args, *kwargs.values()))
-            if self.sampler.audits and tensors and tensors[0]._edge:
-                self.sampler.output = weakref.ref(tensors[0]._edge[0])
+            if state.observer is not None:
+                run = hooked or functools.partial(module.forward, *args, **kwargs)
+                return self._note_call(facts, tensors_in(args, kwargs), run)
+        return hooked() if hooked else module.forward(*args, **kwargs)
+
+    def _note_call(self, facts: CallFacts, given: list[Tensor], run: Callable[[], Any]) -> Any:
+        tape, entries = self.tape, self.tape.entries
+        arguments, start = [*map(tape.refer, given)], len(entries)
+        result = run()
+        results = tensors_in(
+            result if isinstance(result, TensorBase) else getattr(result, "__dict__", result)
+        )
+        if entries is tape.entries:  # or it was cleared on the way
+            self.transcript.calls.append(
+                Call(facts, arguments, [*map(tape.refer, results)], start, len(entries))
+            )
+        if self.sampler.audits and results and results[0]._edge:
+            self.sampler.output = weakref.ref(results[0]._edge[0])
         return result
 
     def _new_caller(self, key: tuple[Any, ...], module: Module, source: Source) -> CallFacts:
@@ -128,30 +131,36 @@ class Watcher:
         return self._callers[key]
 
     def on_loss(self, function: str, input: Tensor, target: Tensor) -> None:
-        tape = self.tape
-        if len(self.transcript.losses) & 7 == 7:
+        transcript = self.transcript
+        transcript.count += 1
+        if not transcript.count & 7:
             self.sampler.bound_transcript()
-        fields = function, calling_source(), tape.refer(input), tape.refer(target), None
-        if len(self.transcript.losses) < MOST_ENTRIES:
-            self.transcript.losses.append(_new_tuple(LossCall, fields))
+        if self.state.observer is None:
+            transcript.last_result = input
+        else:
+            transcript.losses.append(
+                LossCall(function, calling_source(), *map(self.tape.refer, (input, target)))
+            )
 
     def on_alias(self, alias: TensorBase, original: TensorBase) -> None:
         self.tape.note_alias(alias, original)
 
     def on_read(self, tensor: TensorBase) -> None:
-        operand, reads, is_in_forward = (
-            self.tape.refer(tensor),
-            self.transcript.reads,
-            self.state.scope is not None,
-        )
-        if (type(operand) is tuple or is_in_forward) and len(reads) < MOST_ENTRIES:
-            reads.append(_new_tuple(Read, (operand, calling_source(), len(self.tape.entries), is_in_forward)))
+        if self.state.observer is None:
+            if (
+                tensor._edge is not None and not self.interrupts.is_held
+            ):  # a look at the loss, before backward()
+                self.transcript.last_result = tensor
+        elif len(self.transcript.reads) < MOST_ENTRIES:
+            operand, is_in_forward = self.tape.refer(tensor), self.state.scope is not None
+            if type(operand) is tuple or is_in_forward:
+                self.transcript.reads.append(
+                    Read(operand, calling_source(), len(self.tape.entries), is_in_forward)
+                )
 
     def on_batch(self, loader: Any, number: int) -> None:
         if number == 1:
-            self._epochs = {id(loader): self._epochs.get(id(loader), 0) + 1} | {
-                k: v for k, v in list(self._epochs.items())[:8] if k != id(loader)
-            }
+            self._epochs[loader] = self._epochs.get(loader, 0) + 1
         self._last_batch = loader, number
 
     # Backward
@@ -160,12 +169,11 @@ class Watcher:
         state, evidence, sampler, interrupts = self.state, self.evidence, self.sampler, self.interrupts
         if interrupts.pending and not interrupts.is_stepping:
             interrupts.deliver()
-        interrupts.is_held = True
-        observer = state.observer
+        if not outputs:
+            return
+        interrupts.is_held, observer, transcript = True, state.observer, self.transcript
         try:
             state.observer = state.listener = None
-            if not outputs:
-                return
             loss, frame = outputs[0], calling_frame()
             value = item(loss) if loss._array.layout.numel == 1 else measure(loss).mean
             made = loss._origin[1]
@@ -177,22 +185,22 @@ class Watcher:
                 loop.facts.shared_steps += 1
             loop.step = evidence.steps
             loop.curve._add(evidence.steps, value)
-            if len(self.transcript.calls) > loop.most_calls:  # some of them may have fed no loss
-                loop.most_calls, self.transcript.has_news = 2 * len(self.transcript.calls), True
-            is_due = loop.facts.count >= loop.next_sample or not loop.lowest <= value <= loop.highest
-            if is_due or sampler.audits or self.transcript.has_news:
+            if observer is not None or not loop.lowest <= value <= loop.highest:
+                if transcript.count > self._most_calls:
+                    self._most_calls = 2 * transcript.count
+                loop.facts.is_in_closure = interrupts.is_stepping
                 sampler.backward(loop, loss, value, backward, roots)
             else:
                 backward.run(roots)
-            if loop.sentinels:
-                gradients: list[Array] = [x._grad._array for x in loop.sentinels if x._grad is not None]
-                if not math.isfinite(sum(distances(gradients))):
-                    sampler.trace_gradient(loop, loss, value)
+            if loop.sentinels and not loop.sentinels.passes(state.context):
+                sampler.trace_gradient(loop, loss, value)
             if self.ledger.waiting:
                 self.ledger.check_waiting()
             loop.facts.count += 1
-            loop.facts.is_in_closure = interrupts.is_stepping
-            self.transcript.clear()
+            if observer is None and not sampler.audits and loop.facts.count < loop.next_sample:
+                transcript.clear_unnoted()
+            else:
+                observer = self.tape.note if sampler.plan_next_pass(loop) else None
             if perf_counter() >= self._next_refresh:
                 self._refresh()
         finally:
@@ -205,17 +213,17 @@ class Watcher:
             facts = PassFacts(_numbered("loss", evidence.losses), place)
             evidence.passes.append(facts)
             evidence.losses[facts.curve] = curve = Curve(place)
-            self._loops[lines] = Loop(
-                facts, curve, Retention(facts, self.names), 0 if len(evidence.passes) == 1 else -1
-            )
-        self._loops[key] = self._loops.get(lines) or next(reversed(self._loops.values()))
+            step = 0 if len(evidence.passes) == 1 else -1  # a second loss joins the step that is under way
+            self._loops[lines] = Loop(facts, curve, Retention(facts, self.names), step)
+            self.sampler.loops.append(self._loops[lines])
+        self._loops[key] = self._loops.get(lines) or self.sampler.loops[-1]
         return self._loops[key]
 
     def _refresh(self) -> None:
         if self._last_batch:
             loader, number = self._last_batch
             is_sized = hasattr(loader.dataset, "__len__")
-            self.evidence.epoch = self._epochs.get(id(loader), 1), number, len(loader) if is_sized else None
+            self.evidence.epoch = self._epochs.get(loader, 1), number, len(loader) if is_sized else None
         self._next_refresh = perf_counter() + self.refresh()
 
     def on_gradient_read(self) -> None:
@@ -232,7 +240,7 @@ class Watcher:
 
     def on_grad(self, outputs: Sequence[Tensor]) -> None:
         self.interrupts.is_held = self.state.scope is None  # an update by hand may follow
-        if len(self.transcript.differentiated) < MOST_ENTRIES:
+        if self.state.observer is not None and len(self.transcript.differentiated) < MOST_ENTRIES:
             self.transcript.differentiated += map(self.tape.refer, outputs)
 
     # Updates
@@ -248,17 +256,17 @@ class Watcher:
         if rate is not None and (not facts.rate.values or rate != facts.last_rate):
             facts.last_rate = float(rate)
             facts.rate._add(self.evidence.steps, facts.last_rate)
-        observer, has_closure = state.observer, bool(args or kwargs)
+        observer = state.observer
         try:
             interrupts.is_stepping = True
-            if not has_closure:
-                state.observer = state.listener = None
-                if self.ledger.last_pass:
-                    self.ledger.at_step(facts, _parameters_of(optimizer))
-            result = step(optimizer, *args, **kwargs)
-            if has_closure and self.ledger.last_pass:
-                with observed_by(None):
-                    self.ledger.at_step(facts, _parameters_of(optimizer))
+            if args or kwargs:  # a closure, whose passes are watched like any others
+                result = step(optimizer, *args, **kwargs)
+                observer = state.observer
+            state.observer = state.listener = None
+            if self.ledger.last_pass:
+                self.ledger.at_step(facts, _parameters_of(optimizer))
+            if not (args or kwargs):
+                result = step(optimizer)
         finally:
             interrupts.is_stepping, state.observer, state.listener = False, observer, self
         if interrupts.pending and interrupts.is_overdue():

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from inbook.backend.library import KernelPlan, ffi, find_kernel
+from inbook.backend.library import CData, KernelPlan, ffi, find_kernel
 from inbook.core.layout import Layout, walk
 from inbook.core.state import current
 
@@ -87,3 +87,24 @@ def distances(arrays: Sequence[Array], others: Sequence[Array] = ()) -> list[flo
     plan = _distances_plan(tuple([array.layout for array in every]), bool(others))
     _distances_kernel(current.state.context, plan.pointer, [found, *[array.pointer for array in every]])
     return list(found)
+
+
+class GradientCheck:
+    """Whether these tensors' gradients are all finite, for a caller that asks at every step."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self.tensors, self._layouts = tensors, list[Layout]()
+        self._found = ffi.new("double[]", len(tensors))
+
+    def passes(self, context: CData) -> bool:
+        layouts, pointers = [], [self._found]
+        for tensor in self.tensors:
+            if (gradient := tensor._grad) is not None:
+                layouts.append(gradient._array.layout)
+                pointers.append(gradient._array.pointer)
+        if layouts != self._layouts:
+            self._layouts, self._plan = layouts, _distances_plan(tuple(layouts), False)
+            pointers[0] = self._found = ffi.new("double[]", len(layouts))
+        if layouts:
+            _distances_kernel(context, self._plan.pointer, pointers)
+        return sum(self._found) < math.inf

@@ -1,6 +1,7 @@
-"""The ops since the last backward pass, noted so cheaply that every step can afford it.
+"""The ops since the last backward pass, and the tensors that came from outside, ready to run again.
 
-A tape keeps the tensors that came from outside it, and none that its ops made. Those can be computed again.
+Autograd's nodes already describe most ops. So between close looks a tape is told only of the others, and of
+the data that nodes don't keep. `add_history` fills in the rest if it turns out to be wanted.
 """
 
 from __future__ import annotations
@@ -8,9 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from inbook.autograd.engine import ancestors
 from inbook.core.apply import apply
+from inbook.core.array import Array
 from inbook.core.layout import NUMBERS, Layout
+from inbook.core.node import Node, OpNode
 from inbook.core.op import Kind, Op
+from inbook.core.plan import Plan
 from inbook.core.source import Origin
 from inbook.core.state import Scope, current
 from inbook.core.tensor_base import TensorBase, wrap
@@ -55,12 +60,15 @@ class Tape:
 
     def __init__(self, when_long: Callable[[], None]) -> None:
         self.when_long, self.state = when_long, current.state
-        self.entries: list[Entry] = []
-        # By the id of an origin's source, which is made afresh for each op, and which its entry keeps alive.
-        self._made: dict[int, Made] = {}
+        self.clear()
 
     def clear(self) -> None:
-        self.entries, self._made = [], {}
+        self.entries: list[Entry] = []
+        self.data: dict[tuple[int, int], Tensor] = {}  # by a node's `sequence`, and a place among its inputs
+        # By the id of an origin's source, which is made afresh for each op, and which its entry keeps alive.
+        self._made: dict[int, Made] = {}
+        self.results: dict[int, tuple[Array, int]] = {}  # with their versions; kept while there is `room`
+        self.room = 0  # bytes
 
     def note(self, op: Op, inputs: Sequence[Any], attributes: Any, results: Sequence[Tensor]) -> None:
         # Random numbers can't be drawn again, nor a count of nonzero elements be met by other values.
@@ -79,6 +87,9 @@ class Tape:
             operands.append(operand)
         origin, node = result._origin, edge and edge[0].sequence
         made[id(origin[1])] = len(entries), id(array)
+        if self.room > 0 and self.state.grad_enabled:
+            self.room -= 0 if op.is_view else array.layout.nbytes
+            self.results[len(entries)] = array, array.storage.version
         fields = op, operands, attributes, origin, self.state.scope, node, array.layout, target
         entries.append(_new_entry(Entry, fields))
         if not len(entries) & 255:
@@ -94,6 +105,34 @@ class Tape:
                 Entry(None, [operand], (), alias._origin, self.state.scope, node, layout, None)
             )
 
+    def add_history(self, tensor: Tensor) -> Operand:
+        """Add the ops of a history that `can_be_added`, and return what stands for its tensor."""
+        assert tensor._edge is not None
+        noted = {entry.node: entry for entry in self.entries}
+        made: dict[Node, Operand] = {}
+        for node in ancestors([tensor._edge[0]]):
+            if not isinstance(node, OpNode):
+                made[node] = getattr(node, "variable", None)
+                continue
+            operands = [made[x[0]] if at in node.tracked else x for at, x in enumerate(node.inputs)]
+            for at in node.recipe.untracked:
+                entry = noted.get(node.sequence)
+                operands[at] = entry.operands[at] if entry else self.refer(self.data[node.sequence, at])
+            made[node], plan = (len(self.entries), 0), node.plan
+            self.entries.append(
+                Entry(
+                    plan.op,
+                    operands,
+                    plan.attributes,
+                    node.origin,
+                    node.scope,
+                    node.sequence,
+                    plan.results[0],
+                    None,
+                )
+            )
+        return made[tensor._edge[0]]
+
     def refer(self, tensor: TensorBase) -> Operand:
         known = self._made.get(id(tensor._origin[1]))
         return known if known and known[1] == id(tensor._array) else tensor
@@ -105,6 +144,16 @@ class Tape:
         if type(operand) is tuple:
             return self.entries[operand[0]].layout
         return operand._array.layout if isinstance(operand, TensorBase) else NUMBERS[float]
+
+
+def can_be_added(tensor: Tensor) -> bool:
+    """Whether a history alone can be run again. A user's Function can't, nor a write through a view."""
+    return tensor._edge is not None and all(
+        type(node.plan) is not Plan
+        if isinstance(node, OpNode)
+        else getattr(node, "variable", None) is not None
+        for node in ancestors([tensor._edge[0]])
+    )
 
 
 class Dataflow:
@@ -168,20 +217,30 @@ class Dataflow:
         """
         last_uses = {parent: place for place in places for parent in self.parents[place]}
         values: dict[int, Tensor] = {}
+        is_plain = (
+            not replaced and leaves is None and all(self.entries[each].name != skipping for each in places)
+        )
+        kept = self.tape.results if is_plain else {}
+        intact = {
+            place: array for place, (array, version) in kept.items() if array.storage.version == version
+        }
         for place in places:
             entry = self.entries[place]
-            inputs = [
-                values[x[0]] if type(x) is tuple else _from_outside(x, replaced, leaves)
-                for x in entry.operands
-            ]
-            if place in replaced:
+            if place in intact:
+                result = wrap(intact[place], entry.origin)
+            elif place in replaced:
                 result = clone(replaced[place])  # later ops may write to it
-            elif entry.op is None:
-                result = wrap(inputs[0]._array, entry.origin)
-            elif place in self.writes_outside or entry.op.name == skipping:
-                result = inputs[entry.target or 0]
             else:
-                result = _run_again(entry, entry.op, inputs, leaves is not None)
+                inputs = [
+                    values[x[0]] if type(x) is tuple else _from_outside(x, replaced, leaves)
+                    for x in entry.operands
+                ]
+                if entry.op is None:
+                    result = wrap(inputs[0]._array, entry.origin)
+                elif place in self.writes_outside or entry.op.name == skipping:
+                    result = inputs[entry.target or 0]
+                else:
+                    result = _run_again(entry, entry.op, inputs, leaves is not None)
             values[place] = result
             for parent in self.parents[place]:
                 if last_uses[parent] == place:

@@ -62,6 +62,26 @@ def test_a_nan_gradient_between_samples_is_traced_to_its_forward_line():
     assert "that of sqrt" in finding.message and "0.weight" in finding.message
 
 
+def test_a_nan_in_a_batch_between_samples_is_traced_to_the_op_that_prepared_it():
+    task = Task()
+    x = task.x
+    with task.watch() as run:
+        for step in range(1, STRIKE + 1):
+            scaled = (x * (step != STRIKE)) / float(step != STRIKE)
+            task.x = scaled.t().t() + 1
+            task.train(1)
+    assert run.findings[0].code == "nan-forward" and run.findings[0].place.text.startswith("scaled = ")
+
+
+def test_a_change_of_mode_between_samples_is_seen():
+    task = Task(nn.ReLU(), nn.Dropout(0.1))
+    with task.watch() as run:
+        task.train(STRIKE)
+        task.model.eval()
+        task.train(4)
+    assert (run.findings[0].code, run.findings[0].severity) == ("wrong-mode", "warning")
+
+
 def test_a_nan_gradient_in_one_element_of_a_large_weight_is_seen():
     model = nn.Linear(200, 200)
     with inbook.watch(model, display=False) as run:
@@ -73,10 +93,11 @@ def test_a_nan_gradient_in_one_element_of_a_large_weight_is_seen():
     assert ("nan-backward", 190) in [(each.code, each.step) for each in run.findings]
 
 
-def test_a_loop_that_stops_at_a_nan_before_backward_is_told_why():
+@pytest.mark.parametrize("steps", [3, STRIKE])
+def test_a_loop_that_stops_at_a_nan_before_backward_is_told_why(steps):
     task = Task()
     with task.watch() as run:
-        task.train(3)
+        task.train(steps)
         task.x[5, 0] = math.nan
         assert task.loss().isnan()
     assert run.findings[0].code == "nan-forward" and run.findings[0].place.text == "task.x[5, 0] = math.nan"
@@ -85,8 +106,8 @@ def test_a_loop_that_stops_at_a_nan_before_backward_is_told_why():
 def test_samples_are_dense_at_first_and_few_in_a_million_steps():
     counts = [0]
     while counts[-1] < 1_000_000:
-        counts.append(counts[-1] + sampler._gap(counts[-1], is_light=True))
-    assert counts[:4] == [0, 1, 2, 3] and len(counts) < 140
+        counts.append(counts[-1] + sampler._gap(counts[-1], work=0))
+    assert counts[:4] == [0, 1, 2, 3] and len(counts) < 130
 
 
 def test_a_curve_keeps_its_mean_in_bounded_memory(monkeypatch):

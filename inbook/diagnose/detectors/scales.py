@@ -113,7 +113,7 @@ def _is_faint(figures: Statistics) -> bool:
 
 def unscaled_input(evidence: Evidence) -> Iterator[Finding]:
     for study in evidence.structures():
-        vertices, entrances = study.vertices, list(_entrances(study)) * study.is_faithful
+        vertices, entrances = study.vertices, list(_entrances(study))
         # Beside a sound input, a faint one is a first state or a minor feature.
         are_faint = all(_is_faint(figures) or not figures.deviation for _, figures, _, _ in entrances)
         for index, figures, layer, weight in entrances:

@@ -87,7 +87,7 @@ def batches(x, y, steps, size=32):
         yield x[index], y[index]
 
 
-STEPS = 30
+STEPS = 60
 
 
 def mlp(*sizes, act=nn.ReLU):
