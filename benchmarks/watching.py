@@ -1,12 +1,12 @@
-"""How much longer a run of about three seconds takes under `inbook.watch`, as a script shows it.
+"""How much longer a run of three seconds takes under `inbook.watch`, as a script shows it.
 
     python benchmarks/watching.py [workload ...]
 
-Each run is a process of its own, timed from before `watch` is imported to after its findings are printed.
-Watched and unwatched runs take turns, and the figure is the median of the pairs' ratios.
+A shared machine's speed drifts by far more than the difference, so a watched model and an unwatched twin take
+turns of a twentieth of a second. The watched time includes importing `watch`, every sample, and printing the
+findings. Each round is a new process, and the figure is the median of the rounds.
 """
 
-import contextlib
 import statistics
 import subprocess
 import sys
@@ -15,43 +15,49 @@ import time
 from workloads import WORKLOADS
 
 import inbook
+from inbook.core.state import observed_by
 
-SECONDS, PAIRS = 3, 15
+SECONDS, TURN, ROUNDS = 3, 0.05, 7
 
 
-def seconds_of(name, steps, is_watched):
+def trainer(name):
     inbook.manual_seed(0)
     model, x, y, loss_of, optimiser = WORKLOADS[name](inbook)
 
-    def train(count):
-        for _ in range(count):
+    def train(steps):
+        start = time.perf_counter()
+        for _ in range(steps):
             optimiser.zero_grad()
             loss = loss_of(model(x), y)
             loss.backward()
             optimiser.step()
             loss.item()
+        return time.perf_counter() - start
 
     train(3)
-    start = time.perf_counter()
-    with inbook.watch(model) if is_watched else contextlib.nullcontext():
-        train(steps)
-    return time.perf_counter() - start
+    return model, train
 
 
-def apart(name, steps, is_watched):
-    job = [sys.executable, __file__, "--job", name, str(steps), str(int(is_watched))]
-    return float(subprocess.run(job, capture_output=True, check=True).stdout)
+def overhead(name):
+    (model, train), (_, train_twin) = trainer(name), trainer(name)
+    steps = max(1, round(5 * TURN / train_twin(5)))
+    unwatched, start = 0, time.perf_counter()
+    with inbook.watch(model):
+        while unwatched < SECONDS:
+            train(steps)
+            with observed_by(None):
+                unwatched += train_twin(steps)
+    return (time.perf_counter() - start - unwatched) / unwatched - 1
 
 
 def main():
     if sys.argv[1:2] == ["--job"]:
-        print(seconds_of(sys.argv[2], int(sys.argv[3]), int(sys.argv[4])))
+        print(overhead(sys.argv[2]))
         return
     for name in sys.argv[1:] or ["mlp", "cnn", "gpt"]:
-        steps = round(100 * SECONDS / apart(name, 100, False))
-        ratios = [apart(name, steps, True) / apart(name, steps, False) for _ in range(PAIRS)]
-        low, middle, high = (100 * (each - 1) for each in statistics.quantiles(ratios))
-        print(f"{name}, {steps:,} steps: {middle:+.1f}% (quartiles {low:+.1f}% and {high:+.1f}%)", flush=True)
+        job = [sys.executable, __file__, "--job", name]
+        found = [float(subprocess.run(job, capture_output=True, check=True).stdout) for _ in range(ROUNDS)]
+        print(f"{name}: {statistics.median(found):+.1%} ({min(found):+.1%} to {max(found):+.1%})", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ from inbook.nn import Module
 
 MOST_METRICS = 256
 REFRESH_SECONDS = 0.3
-REFRESH_SHARE = 0.01  # of the run's time, at most
+REFRESH_SHARE, VERDICT_SHARE = 0.01, 0.001  # of the run's time, at most
+LONGEST_SILENCE = 10.0  # seconds before new figures are judged
 
 
 class Display(Protocol):
@@ -61,6 +62,7 @@ class WatchedRun(Run):
         self._is_watching = False
         self._judged: object = None
         self._cost = 0.0  # of the last refresh
+        self._next_verdict = 0.0
 
     def __enter__(self) -> Self:
         if self._watcher is None:
@@ -103,9 +105,10 @@ class WatchedRun(Run):
             evidence.is_over,
             self._watcher.sampler.audits,
         )
-        if news != self._judged:
+        if news != self._judged and start >= self._next_verdict:
             self._judged = news
             self._judge()
+            self._next_verdict = start + min(LONGEST_SILENCE, (perf_counter() - start) / VERDICT_SHARE)
         self._display.update()
         # One slow refresh, as when a graph is first laid out, says little of the next.
         earlier, self._cost = self._cost, perf_counter() - start

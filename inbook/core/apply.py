@@ -9,6 +9,7 @@ import numpy as np
 
 from inbook.backend.library import ffi
 from inbook.core.array import Array, number_array
+from inbook.core.dtypes import int64
 from inbook.core.errors import explained, not_a_tensor
 from inbook.core.layout import Layout
 from inbook.core.node import OpNode, Recipe
@@ -104,11 +105,11 @@ def apply_all(
         state.observer(op, inputs, attributes, results)
     elif state.listener is not None:
         # With no observer, a listener is told only what the history leaves out.
-        if node is None:
-            state.listener.tape.note(op, inputs, attributes, results)
-        else:
+        if node is not None:
             for position in node.recipe.untracked:
                 state.listener.tape.data[node.sequence, position] = inputs[position]
+        elif outputs and outputs[0].layout.dtype is not int64:  # counters and indices hold no NaN
+            state.listener.tape.note(op, inputs, attributes, results)
     return results
 
 

@@ -32,7 +32,7 @@ class Site(NamedTuple):
         return self.built or self.called
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Traced(Vertex):
     """A vertex, with what detectors need beyond what a view shows."""
 
@@ -76,7 +76,7 @@ class Dependence(NamedTuple):
     shape: tuple[int, ...]  # of the input
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Study(Sample):
     """A sample, and what was found out from it."""
 
@@ -111,7 +111,7 @@ class Blockage(NamedTuple):
     node: tuple[int, int] | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ParameterFacts:
     name: str
     layer: str
@@ -146,7 +146,7 @@ class ParameterFacts:
     node: tuple[int, int] | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class OptimizerFacts:
     kind: str
     built: Place
@@ -162,7 +162,7 @@ class OptimizerFacts:
     cleared_at: Place | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class PassFacts:
     """A line that calls backward(). What became of its gradients is counted while the ledger audits."""
 
@@ -180,7 +180,7 @@ class PassFacts:
     kept_by: str = ""  # "sum", "list" or "history"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class CallFacts:
     """The calls of one model from one line, in one mode."""
 
@@ -207,7 +207,7 @@ class CallFacts:
     has_branches: bool = False  # its forward read a tensor's values, or was given something else
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Evidence(Record):
     """The record, with the facts that only inbook's own detectors read."""
 

@@ -20,7 +20,7 @@ NONLINEARITIES = {
 }
 _ON_THE_WAY = {"add", "mul", "div", "sub", "copy", "dropout", "max_pool2d", "avg_pool2d"}
 _FLAT_BEYOND = {"tanh": (-0.97, 0.97), "sigmoid": (0.015, 0.985)}  # where the slope is a 17th of its most
-MOST_COMPARED = 1 << 18  # elements of a weight, before and after an update
+MOST_COMPARED = 1 << 14  # elements of a weight, before and after an update
 
 
 def _rectifies(vertex: Traced, vertices: list[Traced]) -> bool:
@@ -80,11 +80,15 @@ class LayerFinder:
             self.study.fired[layer.name], layer.dead = (fired, rows), 1 - float(fired.mean())
 
 
-def _leading(tensor: Tensor) -> Array:
-    array = tensor._array
-    if array.layout.numel <= MOST_COMPARED or not array.layout.is_dense or array.layout.hidden:
+def _leading(account: Account) -> Array:
+    """Enough of a weight to judge an update by. A batch touches only some rows of a table."""
+    array, most = (
+        account.tensor._array,
+        MOST_COMPARED << (6 * ("Embedding" in account.facts.kind or account.facts.is_bare)),
+    )
+    if array.layout.numel <= most or not array.layout.is_dense or array.layout.hidden:
         return array
-    return array.view(contiguous(array.layout.dtype, (MOST_COMPARED,)), 0)
+    return array.view(contiguous(array.layout.dtype, (most,)), 0)
 
 
 class Snapshot:
@@ -103,7 +107,7 @@ class Snapshot:
             for account in [each for each in by_layer[layer.name] if len(each.facts.shape) > 1]
             or by_layer[layer.name][:1]
         ]
-        arrays = [_leading(account.tensor) for _, account in self.judged]
+        arrays = [_leading(account) for _, account in self.judged]
         self.before = [array.converted(array.layout.like()) for array in arrays]
         gradients = [account.tensor._grad._array for _, account in self.judged]  # type: ignore[union-attr]
         sizes = [math.sqrt(math.prod(account.facts.shape)) for _, account in self.judged]
@@ -126,7 +130,7 @@ class Snapshot:
         if not updated:
             return not any(account.is_pending for account in self.accounts)
         self.study.updated = updated
-        after = [_leading(account.tensor) for _, account in self.judged]
+        after = [_leading(account) for _, account in self.judged]
         if [array.layout.shape for array in after] == [array.layout.shape for array in self.before]:
             moved = {account.facts.layer for account in self.accounts if account.facts.name in updated}
             sizes, roots = distances(self.before), [math.sqrt(array.layout.numel) for array in after]

@@ -19,6 +19,10 @@ from inbook.diagnose.tracing import Trace
 from inbook.graph.tape import Dataflow, Entry, Operand, place_of
 
 _SEQUENCE_LAYERS = ("RNN", "LSTM", "GRU", "MultiheadAttention")
+_ROW_BY_ROW = {
+    *("linear", "conv2d", "embedding", "layer_norm", "batch_norm", "max_pool2d", "avg_pool2d", "dropout"),
+    *("attention", "softmax", "log_softmax", "view", "slice", "transpose", "permute", "copy"),
+}
 _RESHAPES = {"view", "permute", "transpose", "copy"}
 
 
@@ -130,6 +134,23 @@ def _mixer(experiment: Experiment, axis: int, index: int) -> int | None:
     return culprit if is_sum and any(flow.entries[p].name == "exp" for p in flow.parents[culprit]) else None
 
 
+def _keeps_rows(flow: Dataflow, input: Operand, output: Operand) -> bool:
+    """Whether no op could carry one row of the input to another, which spares the experiment."""
+    size = flow.tape.layout_of(input).shape[0]
+    for place in flow.following([input], flow.leading_to([output])) - {place_of(input)}:
+        entry = flow.entries[place]
+        settings = dict(zip(entry.op.attributes, entry.attributes, strict=True)) if entry.op else {}
+        rows, rank = entry.layout.shape[0] if entry.layout.ndim else 0, max(entry.layout.ndim, 1)
+        dims = [settings[name] for name in ("dim", "dim0", "dim1") if name in settings]
+        if entry.name == "permute":
+            dims = [0] * (settings["dims"][0] % rank != 0)
+        is_plain = entry.op is not None and (entry.op.kind is Kind.ELEMENTWISE or entry.name in _ROW_BY_ROW)
+        is_merged = entry.name == "view" and place == output[0] and rows and not rows % size
+        if not is_plain or (rows != size and not is_merged) or any(dim % rank == 0 for dim in dims):
+            return False
+    return True
+
+
 def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int | None) -> Dependence | None:
     """A model is sound if, along some axis of its input, each slice reaches one slice of the output alone."""
     flow = trace.flow
@@ -147,6 +168,8 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
         axes, is_picked = [axis for axis in axes if axis != time_axis], True
     elif is_picked:
         axes = [axis for axis in axes if axis == 0]
+    if not axes or (0 in axes and _keeps_rows(flow, input, output)):
+        return None
     experiment, mixed = Experiment(flow, input, output), []
     for axis in axes:
         size = layout.shape[axis]

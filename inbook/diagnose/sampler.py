@@ -54,7 +54,7 @@ def _gap(count: int, work: int) -> int:
     return min(2 * count + 1, max(256 if work < 200_000_000 else 64, late))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop:
     """A line that calls backward(), as every step needs it."""
 
@@ -241,7 +241,7 @@ class Sampler:
         self._snapshots = [*self._snapshots[-3:], (Snapshot(study, self.ledger.reached), 0)]
         self.ledger.review()
         if not self._is_ruined:
-            covered = _covered_by_biases(trace)
+            covered = _covered(trace)
             exposed = (
                 each.tensor
                 for key, each in self.ledger.accounts.items()
@@ -308,16 +308,18 @@ def _thin_graphs(evidence: Evidence) -> None:
         kept = [study for study in kept if study.graph]
 
 
-def _covered_by_biases(trace: Trace) -> set[int]:
-    """Weights whose gradient can't be NaN unless that of a bias is too, which is far quicker to check."""
+def _covered(trace: Trace) -> set[int]:
+    """Parameters whose gradient need not be checked at each step.
+
+    A NaN that reaches a layer goes on to the layers before it, and in the first it shows in the bias.
+    """
     covered, exposed = set[int](), set[int]()
     for vertex in trace.vertices:
         sources = [edge.vertex for edge in vertex.inputs]
-        has_bias = (
-            vertex.name in ("linear", "conv2d")
-            and len(sources) == 3
-            and trace.vertices[sources[2]].kind == "parameter"
-        )
+        is_layer = vertex.name in ("linear", "conv2d", "batch_norm", "layer_norm")
+        passes_on = is_layer and trace.vertices[sources[0]].is_tracked and trace.vertices[sources[0]].has_data
+        has_bias = is_layer and len(sources) == 3 and trace.vertices[sources[2]].kind == "parameter"
         for position, source in enumerate(sources):
-            (covered if has_bias and position == 1 else exposed).add(source)
+            is_covered = (passes_on and position > 0) or (has_bias and position == 1)
+            (covered if is_covered else exposed).add(source)
     return covered - exposed

@@ -174,11 +174,12 @@ class Watcher:
         interrupts.is_held, observer, transcript = True, state.observer, self.transcript
         try:
             state.observer = state.listener = None
-            loss, frame = outputs[0], calling_frame()
+            loss = outputs[0]
             value = item(loss) if loss._array.layout.numel == 1 else measure(loss).mean
             made = loss._origin[1]
-            key = id(frame.f_code), frame.f_lasti, id(made[0]), made[1]
-            loop = self._loops.get(key) or self._new_loop(key, (frame.f_code, frame.f_lasti), made)
+            # With no observer there is one loss so far, so its own line is enough to know it by.
+            loop = self._loops.get((id(made[0]), made[1])) if observer is None else None
+            loop = loop or self._loop_at(calling_source(), made)
             if loop.step == evidence.steps:
                 evidence.steps += 1
             else:
@@ -206,7 +207,7 @@ class Watcher:
         finally:
             state.observer, state.listener = observer, self
 
-    def _new_loop(self, key: object, source: Source, made: Source) -> Loop:
+    def _loop_at(self, source: Source, made: Source) -> Loop:
         evidence, place = self.evidence, self.names.place(source)
         lines = place, self.names.place(made)
         if lines not in self._loops and len(evidence.passes) < MOST_LOSSES:
@@ -216,8 +217,8 @@ class Watcher:
             step = 0 if len(evidence.passes) == 1 else -1  # a second loss joins the step that is under way
             self._loops[lines] = Loop(facts, curve, Retention(facts, self.names), step)
             self.sampler.loops.append(self._loops[lines])
-        self._loops[key] = self._loops.get(lines) or self.sampler.loops[-1]
-        return self._loops[key]
+        loop = self._loops[id(made[0]), made[1]] = self._loops.get(lines) or self.sampler.loops[-1]
+        return loop
 
     def _refresh(self) -> None:
         if self._last_batch:

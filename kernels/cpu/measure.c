@@ -5,7 +5,7 @@
 
 #include "stream.h"
 
-enum { BINS = 24, MOST_LISTED = 32, MOST_SAMPLED = 2048, MOST_PARTS = 64, RUNS = 64, RUN = 8 };
+enum { BINS = 24, MOST_LISTED = 32, MOST_SAMPLED = 2048, MOST_PARTS = 64, RUNS = 32, RUN = 16 };
 
 typedef struct {
     double nans, infinities, zeros, minimum, maximum, mean, deviation, mean_size;
@@ -59,6 +59,13 @@ static int64_t scattered(uint64_t i, int64_t count) {
     return (int64_t)((double)(i * 0x9E3779B97F4A7C15u >> 32) * 0x1p-32 * (double)count);
 }
 
+// ilogb, without a call for each element.
+INLINE int exponent_of(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits >> 52 & 0x7FF ? (int)(bits >> 52 & 0x7FF) - 1023 : ilogb(x);
+}
+
 static void fill_histograms(measurement *out, const double *sample, int64_t count) {
     double half_range = out->maximum / 2 - out->minimum / 2; // the whole may overflow
     double largest = fmax(out->maximum, -out->minimum);
@@ -68,7 +75,7 @@ static void fill_histograms(measurement *out, const double *sample, int64_t coun
         double along = half_range > 0 ? (sample[i] / 2 - out->minimum / 2) / half_range : 0.5;
         // Another thread may be writing to the tensor, so neither bin is taken on trust.
         out->by_value[along > 0 ? along < 1 ? (int)(along * BINS) : BINS - 1 : 0]++;
-        if (sample[i] != 0) out->by_size[larger(0, smaller(BINS - 1, top - ilogb(sample[i])))]++;
+        if (sample[i] != 0) out->by_size[larger(0, smaller(BINS - 1, top - exponent_of(sample[i])))]++;
     }
 }
 
