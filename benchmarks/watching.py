@@ -3,7 +3,7 @@
     python benchmarks/watching.py [workload ...]
 
 A shared machine's speed drifts by far more than the difference, so a watched model and an unwatched twin take
-turns of a twentieth of a second. The watched time includes importing `watch`, every sample, and printing the
+turns of a tenth of a second. The watched time includes importing `watch`, every sample, and printing the
 findings. Each round is a new process, and the figure is the median of the rounds.
 """
 
@@ -17,7 +17,7 @@ from workloads import WORKLOADS
 import inbook
 from inbook.core.state import observed_by
 
-SECONDS, TURN, ROUNDS = 3, 0.05, 7
+SECONDS, TURN, ROUNDS = 3, 0.1, 9
 
 
 def trainer(name):
@@ -45,8 +45,10 @@ def overhead(name):
     with inbook.watch(model):
         while unwatched < SECONDS:
             train(steps)
+            turn = time.perf_counter()
             with observed_by(None):
-                unwatched += train_twin(steps)
+                train_twin(steps)
+            unwatched += time.perf_counter() - turn
     return (time.perf_counter() - start - unwatched) / unwatched - 1
 
 

@@ -113,6 +113,8 @@ class Blockage(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class ParameterFacts:
+    """One tensor that learns, or might."""
+
     name: str
     layer: str
     kind: str  # of the layer
@@ -148,6 +150,8 @@ class ParameterFacts:
 
 @dataclass(eq=False, repr=False)
 class OptimizerFacts:
+    """The optimisers that are made on one line and stepped on another."""
+
     kind: str
     built: Place
     stepped: Place

@@ -51,7 +51,7 @@ def _gap(count: int, work: int) -> int:
     late = count // 4 if count < 8192 else count // 16 + 1024
     if work < 4_000_000:  # in a run of some seconds there are so many steps that a dense start costs nothing
         return min(count // 3 + 1, max(128, late))
-    return min(2 * count + 1, max(256 if work < 200_000_000 else 64, late))
+    return min(2 * count + 3, max(512 if work < 200_000_000 else 128, late))
 
 
 @dataclass(eq=False, repr=False)

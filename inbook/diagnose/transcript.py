@@ -63,11 +63,10 @@ class Transcript:
 
     def clear_unnoted(self) -> None:
         """`clear`, but quicker, after a pass whose ops were not noted."""
-        self.tape.clear()
-        self.count, self.last_result = 0, None
-        if self._held:
-            self._held = {}
-        self._counted = 0, 0
+        if self.tape.entries or self._held:
+            self.clear()
+        self.tape.data.clear()
+        self.count, self.last_result, self.is_whole, self._counted = 0, None, False, (0, 0)
 
     def held_bytes(self) -> int:
         """Of the batches that the tape keeps alive, but for the largest, which may be the whole data set."""

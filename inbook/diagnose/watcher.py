@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from inbook._tensor import Tensor
-from inbook.core.source import Source, calling_frame, calling_source, is_inbooks
+from inbook.core.source import Source, calling_source, is_inbooks
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase
 from inbook.diagnose.calls import describe_call
@@ -89,9 +89,9 @@ class Watcher:
         if interrupts.pending and not interrupts.is_stepping:
             interrupts.deliver()
         if module._modules or module._parameters or id(module) in self._subjects:  # not a loss, say
-            frame = calling_frame()
+            frame = sys._getframe(2)
             key = id(module), module.training, state.grad_enabled, id(frame.f_code), frame.f_lasti
-            facts = self._callers.get(key) or self._new_caller(key, module, (frame.f_code, frame.f_lasti))
+            facts = self._callers.get(key) or self._new_caller(key, module, calling_source())
             facts.count += 1
             transcript.count += 1
             if not transcript.count & 7:
@@ -127,8 +127,9 @@ class Watcher:
         line = (*key[:3], self.names.place(source))
         if line not in self._callers:
             self._callers[line] = describe_call(self.ledger, module, line[-1], self.state.grad_enabled)
-        self._callers[key] = self._callers[line]
-        return self._callers[key]
+        if key[3] == id(source[0]):  # or inbook made the call, for any of the user's lines
+            self._callers[key] = self._callers[line]
+        return self._callers[line]
 
     def on_loss(self, function: str, input: Tensor, target: Tensor) -> None:
         transcript = self.transcript

@@ -105,6 +105,7 @@ class GradientCheck:
         if layouts != self._layouts:
             self._layouts, self._plan = layouts, _distances_plan(tuple(layouts), False)
             pointers[0] = self._found = ffi.new("double[]", len(layouts))
-        if layouts:
-            _distances_kernel(context, self._plan.pointer, pointers)
-        return sum(self._found) < math.inf
+        if not layouts:
+            return True
+        _distances_kernel(context, self._plan.pointer, pointers)
+        return bool((self._found[0] if len(layouts) == 1 else sum(self._found)) < math.inf)
