@@ -82,16 +82,29 @@ def find_blockages(reading: Reading, ledger: Ledger, vertex_of: Mapping[int, int
                 True,
                 Blockage("numpy", reading.names.place(read.source)),
             )
+    uses_of = find_uses(reading, ledger)
+    reached = _reached_by_gradient(reading) if uses_of else set()
     found: dict[tuple[int, ...], Blockage | None] = {}
-    for account, uses in find_uses(reading, ledger).items():
+    for account, uses in uses_of.items():
         facts = account.facts
+        if not reached.isdisjoint(uses):
+            facts.is_penalised = False  # the task reaches it too
+            continue
         if tuple(uses) not in found:
             found[tuple(uses)] = _blockage(reading, uses, vertex_of, sample)
         blockage = found[tuple(uses)]
-        if blockage is None and not reading.needed.isdisjoint(uses):
-            facts.is_penalised = False  # the task reaches it too
-        elif blockage and (blockage.node or not (facts.blockage and facts.blockage.node)):
+        if blockage and (blockage.node or not (facts.blockage and facts.blockage.node)):
             facts.blockage = blockage
+
+
+def _reached_by_gradient(reading: Reading) -> set[int]:
+    reached, wanted = set(), {place_of(reading.loss)}
+    for place in sorted(reading.needed, reverse=True):
+        entry = reading.entries[place]
+        if place in wanted and entry.node is not None and entry.name not in _FLAT:
+            reached.add(place)
+            wanted.update(reading.flow.parents[place])
+    return reached
 
 
 def _reason(entry: Entry, is_first: bool) -> str:
@@ -118,7 +131,7 @@ def _blockage(
                 cuts.append(place)
             else:
                 flowing.add(place)
-    if not cuts or max(reading.needed) in flowing:
+    if not cuts:
         return None
     cut = cuts[-1]
     beyond = flow.following([(cut, 0)], sorted(reading.needed))
