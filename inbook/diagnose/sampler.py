@@ -1,7 +1,4 @@
-"""Decides which backward passes get a close look, and gives it to them.
-
-The schedule counts passes, never seconds, so a run has the same findings on any machine.
-"""
+"""Decides which backward passes get a close look, and gives it to them."""
 
 from __future__ import annotations
 
@@ -17,41 +14,29 @@ from inbook._tensor import Tensor
 from inbook.core.node import Node
 from inbook.core.source import LayerNames
 from inbook.core.state import current, observed_by
-from inbook.diagnose import studying
+from inbook.diagnose import schedule, studying
 from inbook.diagnose.blockages import find_blockages, find_uses
 from inbook.diagnose.calls import examine_calls
-from inbook.diagnose.evidence import CallFacts, Evidence, PassFacts, Study
+from inbook.diagnose.evidence import CallFacts, PassFacts, Study
 from inbook.diagnose.layers import Snapshot
 from inbook.diagnose.ledger import Ledger
 from inbook.diagnose.record import Curve, Place
 from inbook.diagnose.retention import Retention
 from inbook.diagnose.tracing import Trace
 from inbook.diagnose.transcript import Reading, Transcript
-from inbook.graph.statistics import GradientCheck
+from inbook.graph.statistics import GradientCheck, measure
 from inbook.graph.tape import MOST_ENTRIES, Operand, can_be_added
 
 FIRST_AUDITS = 20  # passes that the ledger follows from the start
 LONGEST_ACCUMULATION = 512  # passes that it waits for an update
 MOST_HELD_BYTES = 256 << 20  # of batches on the tape, when no backward() comes to clear it
 MOST_SURPRISES = 6  # samples that leaps in a loss can add
-MOST_VERTICES = 100_000  # in all the graphs that are kept
 MOST_KEPT_BYTES = 256 << 20  # of a sampled pass's results; any more are computed again
 _FINITE = 1e308
 _TOO_LONG = (
     f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or {MOST_HELD_BYTES >> 20} MiB of "
     "inputs, and may miss faults"
 )
-
-
-def _gap(count: int, work: int) -> int:
-    """The passes until the next sample, given one's multiply-adds. A million passes get under 130 samples.
-
-    A sample costs about two steps of a small model, and a third of a step of a large one.
-    """
-    late = count // 4 if count < 8192 else count // 16 + 1024
-    if work < 4_000_000:  # in a run of some seconds there are so many steps that a dense start costs nothing
-        return min(count // 3 + 1, max(128, late))
-    return min(2 * count + 3, max(512 if work < 200_000_000 else 128, late))
 
 
 @dataclass(eq=False, repr=False)
@@ -77,9 +62,7 @@ class Sampler:
         self.transcript.tape.room = MOST_KEPT_BYTES
         self.loops: list[Loop] = []
         self.audits = FIRST_AUDITS  # passes left
-        self.output: weakref.ref[Node] | None = (
-            None  # of the last model that was called, while passes are audited
-        )
+        self.output: weakref.ref[Node] | None = None  # of the last model called, in an audited pass
         self._is_ruined = False  # a NaN has been traced, and every later one follows from it
         self._snapshots: list[tuple[Snapshot, int]] = []
         self._layer_names = LayerNames()
@@ -224,7 +207,7 @@ class Sampler:
         self.evidence.samples.append(study)
         loop.studies += 1
         if facts.count >= loop.next_sample:
-            loop.next_sample = facts.count + _gap(
+            loop.next_sample = facts.count + schedule.gap(
                 facts.count, sum(each.multiply_adds for each in trace.vertices)
             )
         facts.reaches_input |= trace.reaches_input
@@ -241,14 +224,14 @@ class Sampler:
         self._snapshots = [*self._snapshots[-3:], (Snapshot(study, self.ledger.reached), 0)]
         self.ledger.review()
         if not self._is_ruined:
-            covered = _covered(trace)
+            covered = studying.covered_parameters(trace)
             exposed = (
                 each.tensor
                 for key, each in self.ledger.accounts.items()
                 if trace.by_id.get(key) not in covered
             )
             loop.sentinels = GradientCheck([tensor for tensor in exposed if tensor._edge is not None])
-        _thin_graphs(self.evidence)
+        schedule.thin_graphs(self.evidence)
 
     def trace_gradient(self, loop: Loop, loss: Tensor, value: float) -> None:
         """Find where a gradient stopped being finite, before an update spreads it."""
@@ -281,7 +264,8 @@ class Sampler:
             ]
             tracked = [self._loss_on_tape(each) for each in results[-1:] if not studying.is_finite(each)]
         reading = Reading(self.transcript, self.names, tracked[-1] if tracked else None)
-        if not reading.needed or studying.is_finite(reading.flow.value(reading.loss)):
+        figures = measure(reading.flow.value(reading.loss)) if reading.needed else None
+        if not (figures and (figures.nans or figures.infinities == figures.elements == 1)):  # masks hold -inf
             return
         curve = next(iter(self.evidence.losses), "loss")
         study = self._new_study(
@@ -289,37 +273,3 @@ class Sampler:
         )
         studying.fill_forward(study, Trace(reading, self.ledger, self._layer_names, True), reading, False)
         self.evidence.samples.append(study)
-
-
-def _thin_graphs(evidence: Evidence) -> None:
-    """Drop the graphs that lie closest together, but not the first of each form, nor that of a NaN."""
-    kept = [study for study in evidence.studies if study.graph]
-    while sum(len(study.vertices) for study in kept) > MOST_VERTICES:
-        needed = {study.number for study in evidence.structures()}
-        spare = [
-            (later.step - earlier.step, study.number)
-            for earlier, study, later in zip(kept, kept[1:], kept[2:], strict=False)
-            if study.number not in needed and study.spoilers is None
-            if math.isfinite(study.loss) or not math.isfinite(earlier.loss)
-        ]
-        if not spare:
-            return
-        evidence.samples[min(spare)[1]].graph = None
-        kept = [study for study in kept if study.graph]
-
-
-def _covered(trace: Trace) -> set[int]:
-    """Parameters whose gradient need not be checked at each step.
-
-    A NaN that reaches a layer goes on to the layers before it, and in the first it shows in the bias.
-    """
-    covered, exposed = set[int](), set[int]()
-    for vertex in trace.vertices:
-        sources = [edge.vertex for edge in vertex.inputs]
-        is_layer = vertex.name in ("linear", "conv2d", "batch_norm", "layer_norm")
-        passes_on = is_layer and trace.vertices[sources[0]].is_tracked and trace.vertices[sources[0]].has_data
-        has_bias = is_layer and len(sources) == 3 and trace.vertices[sources[2]].kind == "parameter"
-        for position, source in enumerate(sources):
-            is_covered = (passes_on and position > 0) or (has_bias and position == 1)
-            (covered if is_covered else exposed).add(source)
-    return covered - exposed

@@ -180,3 +180,21 @@ def find_spoilers(study: Study, trace: Trace) -> None:
         with set_detect_anomaly(False):
             search.run([(result._edge, ones_like(result))])
     study.spoilers = search.spoilers
+
+
+def covered_parameters(trace: Trace) -> set[int]:
+    """Parameters whose gradient need not be checked at each step.
+
+    A NaN that reaches a layer goes on to the layers before it, and in the first it shows in the bias.
+    """
+    covered, exposed = set[int](), set[int]()
+    for vertex in trace.vertices:
+        sources = [edge.vertex for edge in vertex.inputs]
+        given = trace.vertices[sources[0]] if sources else vertex
+        is_layer = vertex.name in ("linear", "conv2d", "batch_norm", "layer_norm")
+        passes_on = is_layer and given.is_tracked and given.is_learned and given.has_data
+        has_bias = is_layer and len(sources) == 3 and trace.vertices[sources[2]].kind == "parameter"
+        for position, source in enumerate(sources):
+            is_covered = (passes_on and position > 0) or (has_bias and position == 1)
+            (covered if is_covered else exposed).add(source)
+    return covered - exposed

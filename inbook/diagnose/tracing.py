@@ -74,6 +74,9 @@ class Trace:
         is_parameter = id(tensor) in self.ledger.accounts or isinstance(tensor, Parameter)
         facts = self.ledger.account_of(tensor).facts if is_parameter else None
         label = facts.name if facts else home.name if home else self.names.variable(tensor) or origin[0]
+        label = (
+            label.removeprefix(f"{home.model}.") if home else label
+        )  # the graph's paths start inside a model
         place = facts.built if facts else self.names.place((last_change(tensor) or origin)[1])
         vertex = Traced("parameter" if is_leaf else "data", label, (), (value_of(tensor._array.layout),))
         vertex.outputs[0].data = measure(tensor, not self.is_exact)

@@ -122,7 +122,7 @@ class Watcher:
 
     def _new_caller(self, key: tuple[Any, ...], module: Module, source: Source) -> CallFacts:
         if len(self._callers) >= MOST_CALLERS:
-            return CallFacts("", self.names.place(source), True, True, 0, [], set(), examined=2)
+            return CallFacts("", self.names.place(source), True, False, 0, [], set(), examined=2)
         # One line has several offsets, since Python rewrites the instructions of a hot loop.
         line = (*key[:3], self.names.place(source))
         if line not in self._callers:

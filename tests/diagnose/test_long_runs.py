@@ -9,7 +9,7 @@ import pytest
 import inbook
 from inbook import nn
 from inbook.backend.library import lib
-from inbook.diagnose import record, sampler
+from inbook.diagnose import record, sampler, schedule, watcher
 from inbook.nn import functional as F
 from tests.diagnose.training import Task
 
@@ -103,10 +103,37 @@ def test_a_loop_that_stops_at_a_nan_before_backward_is_told_why(steps):
     assert run.findings[0].code == "nan-forward" and run.findings[0].place.text == "task.x[5, 0] = math.nan"
 
 
+def test_masked_scores_at_the_end_are_no_fault():
+    task = Task()
+    with task.watch() as run:
+        task.train(3)
+        task.model(task.x).masked_fill(inbook.tensor([True, False, False]), -math.inf)
+    assert run.findings == []
+
+
+def test_a_nan_gradient_is_seen_when_the_input_has_a_gradient_too():
+    task = Task()
+    task.x.requires_grad_()
+    with task.watch() as run:
+        for step in range(1, 100):
+            (task.model(task.x).square() * (step != 95)).sqrt().sum().backward()
+    assert ("nan-backward", 95) in [(each.code, each.step) for each in run.findings]
+
+
+def test_models_that_are_made_at_every_step_add_few_samples(monkeypatch):
+    monkeypatch.setattr(watcher, "MOST_CALLERS", 8)
+    task, kept = Task(), []
+    with task.watch() as run:
+        for _ in range(200):
+            kept.append(nn.Sequential(task.model))
+            kept[-1](task.x).sum().backward()
+    assert len(run._record.samples) < 30
+
+
 def test_samples_are_dense_at_first_and_few_in_a_million_steps():
     counts = [0]
     while counts[-1] < 1_000_000:
-        counts.append(counts[-1] + sampler._gap(counts[-1], work=0))
+        counts.append(counts[-1] + schedule.gap(counts[-1], work=0))
     assert counts[:4] == [0, 1, 2, 3] and len(counts) < 130
 
 
@@ -121,7 +148,7 @@ def test_a_curve_keeps_its_mean_in_bounded_memory(monkeypatch):
 
 def test_memory_stays_flat(monkeypatch):
     monkeypatch.setattr(record, "MOST_POINTS", 64)
-    monkeypatch.setattr(sampler, "MOST_VERTICES", 60)
+    monkeypatch.setattr(schedule, "MOST_VERTICES", 60)
     task = Task()
     with task.watch() as run:
         task.train(1500)

@@ -23,6 +23,11 @@ def severity(is_certain: object) -> Literal["warning", "note"]:
     return "warning" if is_certain else "note"
 
 
+def figure(number: float) -> str:
+    """Two digits, as in 0.031, 340 and 1.2e+09."""
+    return f"{float(f'{number:.2g}'):,g}"
+
+
 def listed(names: Iterable[str]) -> str:
     """Such as "a, b, c and 4 more"."""
     names = list(dict.fromkeys(names))

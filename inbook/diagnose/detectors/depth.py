@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inbook.diagnose.detectors.common import has_learned, listed, root_mean_square, severity
+from inbook.diagnose.detectors.common import figure, has_learned, listed, root_mean_square, severity
 from inbook.diagnose.evidence import Evidence, Study
 from inbook.diagnose.record import Finding, LayerFigures, Place
 
@@ -64,7 +64,7 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
             squashes = commonest == "sigmoid"
             yield Finding(
                 "vanishing-gradient",
-                f"The gradient shrinks to about {ratios[0] ** (1 / (len(sizes) - 1)):.2g} of itself in "
+                f"The gradient shrinks to about {figure(ratios[0] ** (1 / (len(sizes) - 1)))} of itself in "
                 f"each of {len(sizes) - 1} layers, "
                 f"so {layer.name} gets {ratios[0]:.1g} of what {sizes[-1][0].name} gets.",
                 "Use ReLU or GELU in place of the sigmoid."

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from inbook.core.op import Kind
-from inbook.diagnose.detectors.common import called, following, inputs_of, producer, severity, users_of
+from inbook.diagnose.detectors.common import (
+    called,
+    figure,
+    following,
+    inputs_of,
+    producer,
+    severity,
+    users_of,
+)
 from inbook.diagnose.evidence import Evidence, LossUse, Study, Traced
 from inbook.diagnose.record import Finding, Place
 from inbook.graph.statistics import BINS, Statistics
@@ -76,7 +84,7 @@ def _softmax_fault(study: Study, loss: LossUse) -> Finding | None:
     return Finding(
         "double-softmax",
         f"{loss.function} takes log-probabilities, but {called(last)} gives it {given}, up to "
-        f"{loss.input_figures.maximum:.2g}.",
+        f"{figure(loss.input_figures.maximum)}.",
         "End the model with log_softmax, or give the raw scores to cross_entropy.",
         place=loss.place if squash is None else vertices[squash].site.place,
         node=(study.number, index),
@@ -159,7 +167,10 @@ def _share_unreached(study: Study, loss: LossUse, low: float, high: float) -> fl
 def _mismatch(study: Study, loss: LossUse) -> Finding | None:
     index = producer(study.vertices, loss.input, also_through=["dropout"])
     last, targets, function = study.vertices[index], loss.target_figures, loss.function
-    span, total = f"from {targets.minimum:.2g} to {targets.maximum:.2g}", targets.mean * targets.elements
+    span, total = (
+        f"from {figure(targets.minimum)} to {figure(targets.maximum)}",
+        targets.mean * targets.elements,
+    )
 
     def found(message: str, fix: str, place: Place, is_certain: bool = True) -> Finding:
         return Finding(
@@ -184,7 +195,7 @@ def _mismatch(study: Study, loss: LossUse) -> Finding | None:
             return found(message, "For one output use a sigmoid.", last.site.place)
         if function == "binary_cross_entropy" and targets.mean * classes > 1.2:
             message = (
-                f"{called(last)} adds up to 1, but an example has {targets.mean * classes:.2g} labels on "
+                f"{called(last)} adds up to 1, but an example has {figure(targets.mean * classes)} labels on "
                 "average."
             )
             return found(message, "For several labels at once use a sigmoid.", last.site.place)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from inbook.diagnose.detectors.common import called, inputs_of, listed, severity
+from inbook.diagnose.detectors.common import called, figure, inputs_of, listed, severity
 from inbook.diagnose.evidence import Evidence, Traced
 from inbook.diagnose.record import Finding
 from inbook.graph.statistics import Statistics
@@ -46,7 +46,7 @@ def _badness(figures: Statistics | None) -> int:
 
 def _spans(vertex: Traced, vertices: list[Traced]) -> str:
     figures = [each.data for each in inputs_of(vertex, vertices) if each.data and each.data.elements]
-    return listed(f"{each.minimum:.2g} to {each.maximum:.2g}" for each in figures) or "nothing"
+    return listed(f"{figure(each.minimum)} to {figure(each.maximum)}" for each in figures) or "nothing"
 
 
 def _first_bad(vertices: list[Traced], index: int) -> int:
@@ -89,7 +89,7 @@ def nan_forward(evidence: Evidence) -> Iterator[Finding]:
         fix = _mend(vertex)
     elif vertex.parameter:
         message, fix = (
-            f"{vertex.label} holds {what}.",
+            f"{vertex.parameter.name} holds {what}.",
             "Make the model again, or load weights from before they were spoiled.",
         )
     else:
@@ -115,7 +115,8 @@ def _spoiled_parameters(vertices: list[Traced], start: int) -> list[str]:
     for index in range(start, -1, -1):
         if index in reached and _badness(vertices[index].outputs[0].grad):
             reached.update(edge.vertex for edge in vertices[index].inputs)
-            names += [vertices[index].label] * (vertices[index].kind != "op")
+            if (vertex := vertices[index]).kind != "op":
+                names.append(vertex.parameter.name if vertex.parameter else vertex.label)
     return names[::-1]
 
 

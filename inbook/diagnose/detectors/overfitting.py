@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inbook.diagnose.detectors.common import VALIDATION, severity, values_of
+from inbook.diagnose.detectors.common import VALIDATION, figure, severity, values_of
 from inbook.diagnose.evidence import Evidence
 from inbook.diagnose.record import Curve, Finding
 
@@ -35,10 +35,11 @@ def overfitting(evidence: Evidence) -> Iterator[Finding]:
         if level is not None and rise > max(0.1 * abs(lowest), 4 * noise, 0.03 * abs(values[0])):
             yield Finding(
                 "overfitting",
-                f"{name} was lowest near step {step:,}, at {lowest:.2g}, and has risen to {smooth[-1]:.2g} "
-                f"while the training loss fell to {level:.2g}.",
+                f"{name} was lowest near step {step:,}, at {figure(lowest)}, and has risen to "
+                f"{figure(smooth[-1])} "
+                f"while the training loss fell to {figure(level)}.",
                 "Stop earlier, or use more data, a smaller model, dropout or weight decay.",
-                severity(rise > max(0.2 * abs(lowest), 0.1 * abs(values[0]))),
+                severity(rise > max(0.2 * abs(lowest), 0.1 * abs(values[0])) and smooth[-1] > 1.7 * level),
                 curve.place,
                 step=step,
             )

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inbook.diagnose.detectors.common import has_learned, severity, start_and_end, updating_line, values_of
+from inbook.diagnose.detectors.common import (
+    figure,
+    has_learned,
+    severity,
+    start_and_end,
+    updating_line,
+    values_of,
+)
 from inbook.diagnose.evidence import Evidence, Study
 from inbook.diagnose.record import Finding, LayerFigures
 
@@ -66,9 +73,10 @@ def lr_too_high(evidence: Evidence) -> Iterator[Finding]:
         study, layer = max(large, key=lambda pair: (-pair[0].step, pair[1].update_ratio))
         yield Finding(
             "lr-too-high",
-            f"At step {study.step:,} one update changed {layer.name} by {layer.update_ratio:.2g} times "
+            f"At step {study.step:,} one update changed {layer.name} by "
+            f"{figure(layer.update_ratio or 0)} times "
             "the size of its weights, "
-            f"and the loss rose from {level:.2g} to {finite[peak]:.2g}.{_rate(evidence, layer.name)}",
+            f"and the loss rose from {figure(level)} to {figure(finite[peak])}.{_rate(evidence, layer.name)}",
             "Try a tenth of the rate, or less. Warm-up and gradient clipping also help.",
             severity(not has_recovered),
             updating_line(evidence, layer.name),

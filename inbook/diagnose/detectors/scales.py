@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from inbook.core.op import Kind
 from inbook.diagnose.detectors.common import (
+    figure,
     has_learned,
     inputs_of,
     layers_of,
@@ -35,8 +36,8 @@ def _excess(study: Study, loss: LossUse) -> tuple[str, float] | None:
     if loss.per_example is not None and loss.classes > 1:
         chance = math.log(loss.classes)
         text = (
-            f"The first loss is about {loss.per_example:.2g} for each example, where guessing among "
-            f"{loss.classes:,} classes gives {chance:.2g}."
+            f"The first loss is about {figure(loss.per_example)} for each example, where guessing among "
+            f"{loss.classes:,} classes gives {figure(chance)}."
         )
         return text, loss.per_example / max(2.5 * chance, chance + 2.5)
     figures, last = loss.input_figures, study.vertices[producer(study.vertices, loss.input)]
@@ -45,11 +46,11 @@ def _excess(study: Study, loss: LossUse) -> tuple[str, float] | None:
     size, wanted = root_mean_square(figures), root_mean_square(loss.target_figures)
     if loss.function.startswith("binary_cross_entropy"):
         return (
-            f"The first logits are about {size:.2g} in size, so the model is sure of random answers.",
+            f"The first logits are about {figure(size)} in size, so the model is sure of random answers.",
             size / 8,
         )
     if loss.function in ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"):
-        text = f"The first outputs are about {size:.2g} in size, and the targets {wanted:.2g}."
+        text = f"The first outputs are about {figure(size)} in size, and the targets {figure(wanted)}."
         return text, size / (10 * max(wanted, 0.5))
     return None
 
@@ -64,7 +65,7 @@ def huge_first_loss(evidence: Evidence) -> Iterator[Finding]:
             is_harmful = excess > 1.3 or not has_learned(evidence.losses[study.curve])
             yield Finding(
                 "bad-init",
-                f"{text} {facts.name} is {gain:.2g} times the size that keeps a signal level.",
+                f"{text} {facts.name} is {figure(gain)} times the size that keeps a signal level.",
                 "Scale the first weights by 1 / sqrt(inputs), as the layers' own initialisation does.",
                 severity(excess > 3 or (facts.initialised and is_harmful)),
                 facts.initialised or facts.built,
