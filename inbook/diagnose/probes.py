@@ -88,7 +88,12 @@ def _is_confined(moved: np.ndarray, index: int, size: int) -> bool:
 
 def _before_reshaping(flow: Dataflow, operand: Operand) -> Operand:
     while (place := place_of(operand)) is not None and flow.entries[place].name in _RESHAPES:
-        operand = flow.entries[place].operands[0]
+        earlier = flow.entries[place].operands[0]
+        if sorted(_sizes(flow.tape.layout_of(earlier).shape)) != sorted(
+            _sizes(flow.entries[place].layout.shape)
+        ):
+            break  # a run of tokens is being cut into a batch, say
+        operand = earlier
     return operand
 
 
@@ -168,6 +173,7 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
         axes, is_picked = [axis for axis in axes if axis != time_axis], True
     elif is_picked:
         axes = [axis for axis in axes if axis == 0]
+    axes = [axis for axis in axes if layout.shape[axis] in result_shape[:2]] or axes
     if not axes or (0 in axes and _keeps_rows(flow, input, output)):
         return None
     experiment, mixed = Experiment(flow, input, output), []

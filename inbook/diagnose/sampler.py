@@ -34,8 +34,8 @@ MOST_SURPRISES = 6  # samples that leaps in a loss can add
 MOST_KEPT_BYTES = 256 << 20  # of a sampled pass's results; any more are computed again
 _FINITE = 1e308
 _TOO_LONG = (
-    f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or {MOST_HELD_BYTES >> 20} MiB of "
-    "inputs, and may miss faults"
+    f"watch sees only the end of a pass that has over {MOST_ENTRIES:,} ops or {MOST_HELD_BYTES >> 20} MiB "
+    "of inputs, and may miss faults"
 )
 
 
@@ -217,7 +217,8 @@ class Sampler:
             # Behind a layer that starts at zero, no output moves until the first updates.
             was_hidden = loop.studies == 3 and any(each.is_constant for each in self.ledger.accounts.values())
             if is_new or was_hidden:
-                studying.run_probes(study, trace, reading)
+                with suppress(IndexError):  # a changed input need not be a valid one
+                    studying.run_probes(study, trace, reading)
         return study, trace
 
     def _after_study(self, loop: Loop, study: Study, trace: Trace) -> None:

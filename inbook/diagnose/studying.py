@@ -125,6 +125,13 @@ def run_probes(study: Study, trace: Trace, reading: Reading) -> None:
     given = [argument for call in calls[:3] for argument in call.arguments] or _first_input(trace)
     if not (arguments := [argument for argument in given if trace.find(argument) is not None]):
         return
+    # Lengths or routes that went through Python would not follow a changed input.
+    reached = flow.following(arguments)
+    routes = (
+        read.operand for read in reading.reads if read.is_in_forward and place_of(read.operand) in reached
+    )
+    if not all(reading.layout_of(each).dtype.is_floating_point for each in routes):
+        return
     if shift := find_shift(flow, arguments, losses[0].target) if losses else None:
         study.leak = find_leak(trace, shift, losses[0].input, losses[0].classes)
     outputs = [loss.input for loss in losses] + [result for call in calls[:1] for result in call.results]

@@ -188,8 +188,7 @@ def input_ignored(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "input-ignored",
             f"The result of {call.model} doesn't depend on the argument that it is given at "
-            f"{call.place.where}. "
-            "This line reads another tensor, from outside forward().",
+            f"{call.place.where}. This line reads another tensor, from outside forward().",
             "Use forward()'s own argument here.",
             place=call.reads_instead,
             step=call.step,

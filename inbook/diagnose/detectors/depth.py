@@ -65,8 +65,8 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "vanishing-gradient",
                 f"The gradient shrinks to about {figure(ratios[0] ** (1 / (len(sizes) - 1)))} of itself in "
-                f"each of {len(sizes) - 1} layers, "
-                f"so {layer.name} gets {ratios[0]:.1g} of what {sizes[-1][0].name} gets.",
+                f"each of {len(sizes) - 1} layers, so {layer.name} gets {ratios[0]:.1g} of what "
+                f"{sizes[-1][0].name} gets.",
                 "Use ReLU or GELU in place of the sigmoid."
                 if squashes
                 else "Initialise with nn.init.kaiming_normal_, or add normalisation or residual connections.",
@@ -96,8 +96,8 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Finding]:
             )
             yield Finding(
                 "vanishing-gradient",
-                f"{layer.saturated:.0%} of the {layer.nonlinearity}'s outputs after {layer.name} are on "
-                "its flat ends, where no gradient gets through.",
+                f"{layer.saturated:.0%} of the {layer.nonlinearity}'s outputs after {layer.name} are on its "
+                "flat ends, where no gradient gets through.",
                 "Make its inputs smaller: initialise with nn.init.xavier_uniform_, or normalise before it.",
                 severity((layer.saturated or 0) > 0.9),
                 _initialiser(evidence, layer.name, 2) or last.vertices[index].site.place,
@@ -150,9 +150,8 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         worst = max(shares.values())
         yield Finding(
             "dead-units",
-            f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last "
-            "sampled batches, and have been so since "
-            f"{'the start' if from_start else f'step {onset.step:,}'}."
+            f"{shares[layer]:.0%} of the ReLU's units after {layer} fire for no example of the last sampled "
+            f"batches, and have been so since {'the start' if from_start else f'step {onset.step:,}'}."
             + f" So it is after {listed(dead[1:])} too."
             * (len(dead) > 1),
             "Start the biases at zero, and centre the layer's input."

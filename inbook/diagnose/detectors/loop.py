@@ -34,9 +34,8 @@ def stale_optimizer(evidence: Evidence) -> Iterator[Finding]:
         orphans = left_behind(evidence)
         yield Finding(
             "stale-optimizer",
-            f"None of the {len(optimizer.parameters)} tensors that this {optimizer.kind} steps is in "
-            "the loss's "
-            f"graph. The gradients go to {layers_of(orphans)}, which nothing updates.",
+            f"None of the {len(optimizer.parameters)} tensors that this {optimizer.kind} steps is in the "
+            f"loss's graph. The gradients go to {layers_of(orphans)}, which nothing updates.",
             "The model was made again after its optimiser. Make the optimiser again too, after the model.",
             place=optimizer.built,
             node=orphans[0].node,
@@ -65,9 +64,8 @@ def missing_step(evidence: Evidence) -> Iterator[Finding]:
     for optimizer in emptied:
         yield Finding(
             "missing-step",
-            f"The gradients of {layers_of(optimizer.parameters)} are cleared between backward() and "
-            "step(), so "
-            f"{optimizer.kind} has nothing to apply.",
+            f"The gradients of {layers_of(optimizer.parameters)} are cleared between backward() and step(), "
+            f"so {optimizer.kind} has nothing to apply.",
             "Call zero_grad() before backward(), or after step().",
             place=optimizer.cleared_at,
         )
@@ -117,9 +115,8 @@ def missing_zero_grad(evidence: Evidence) -> Iterator[Finding]:
     for place, parameters in list(grouped(piled, lambda each: each.piled_at).items())[:1]:
         yield Finding(
             "missing-zero-grad",
-            f"backward() adds to gradients of {layers_of(parameters)} that still hold what an earlier "
-            "step used, "
-            "so each step repeats those before it.",
+            f"backward() adds to gradients of {layers_of(parameters)} that still hold what an earlier step "
+            "used, so each step repeats those before it.",
             "Call optimizer.zero_grad() once for each step, before backward().",
             place=place,
             step=2,
@@ -138,8 +135,8 @@ def retained_graph(evidence: Evidence) -> Iterator[Finding]:
         if each.kept_graphs >= (3 if each.kept_at else 8):
             yield Finding(
                 "retained-graph",
-                f"The graphs of {each.kept_graphs} earlier steps were alive at once, so memory grows "
-                "with every step.",
+                f"The graphs of {each.kept_graphs} earlier steps were alive at once, so memory grows with "
+                "every step.",
                 _RELEASES.get(
                     each.kept_by, "Keep loss.item() or tensor.detach(), not a tensor that has a history."
                 ),

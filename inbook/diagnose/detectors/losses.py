@@ -54,8 +54,8 @@ def _squashed_twice(study: Study, index: int, consumer: str) -> Finding:
     squash = study.vertices[index]
     return Finding(
         "double-softmax",
-        f"{called(squash)} squeezes the scores into 0 to 1, and {consumer} then takes those for logits. "
-        "The model can never be confident, and learns slowly.",
+        f"{called(squash)} squeezes the scores into 0 to 1, and {consumer} then takes those for logits. The "
+        "model can never be confident, and learns slowly.",
         "Remove it, and give the loss the raw scores.",
         place=squash.site.place,
         layer=squash.site.layer,
@@ -195,8 +195,8 @@ def _mismatch(study: Study, loss: LossUse) -> Finding | None:
             return found(message, "For one output use a sigmoid.", last.site.place)
         if function == "binary_cross_entropy" and targets.mean * classes > 1.2:
             message = (
-                f"{called(last)} adds up to 1, but an example has {figure(targets.mean * classes)} labels on "
-                "average."
+                f"{called(last)} adds up to 1, but an example has {figure(targets.mean * classes)} labels "
+                "on average."
             )
             return found(message, "For several labels at once use a sigmoid.", last.site.place)
     if function in _BINARY and _share_unreached(study, loss, 0, 1) > 0.02:

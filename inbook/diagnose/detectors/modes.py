@@ -47,9 +47,8 @@ def validation_in_train_mode(evidence: Evidence) -> Iterator[Finding]:
         if (is_validation := _is_validation(evidence, call)) is not False:
             yield Finding(
                 "wrong-mode",
-                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} in a pass "
-                "that it "
-                "doesn't learn from.",
+                f"{call.model} is scored in train mode, so {site.layer or 'it'} uses {what} in a pass that "
+                "it doesn't learn from.",
                 "Call model.eval() before validating, and model.train() afterwards.",
                 severity(is_validation),
                 call.place,

@@ -36,8 +36,7 @@ def overfitting(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "overfitting",
                 f"{name} was lowest near step {step:,}, at {figure(lowest)}, and has risen to "
-                f"{figure(smooth[-1])} "
-                f"while the training loss fell to {figure(level)}.",
+                f"{figure(smooth[-1])} while the training loss fell to {figure(level)}.",
                 "Stop earlier, or use more data, a smaller model, dropout or weight decay.",
                 severity(rise > max(0.2 * abs(lowest), 0.1 * abs(values[0])) and smooth[-1] > 1.7 * level),
                 curve.place,

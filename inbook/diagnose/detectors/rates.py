@@ -73,12 +73,11 @@ def lr_too_high(evidence: Evidence) -> Iterator[Finding]:
         study, layer = max(large, key=lambda pair: (-pair[0].step, pair[1].update_ratio))
         yield Finding(
             "lr-too-high",
-            f"At step {study.step:,} one update changed {layer.name} by "
-            f"{figure(layer.update_ratio or 0)} times "
-            "the size of its weights, "
-            f"and the loss rose from {figure(level)} to {figure(finite[peak])}.{_rate(evidence, layer.name)}",
+            f"At step {study.step:,} one update changed {layer.name} by {figure(layer.update_ratio or 0)} "
+            f"times the size of its weights, and the loss rose from {figure(level)} to "
+            f"{figure(finite[peak])}.{_rate(evidence, layer.name)}",
             "Try a tenth of the rate, or less. Warm-up and gradient clipping also help.",
-            severity(not has_recovered),
+            severity(not has_recovered or finite[peak] > 100 * level),
             updating_line(evidence, layer.name),
             step=study.step,
             node=(study.number, layer.vertex),
@@ -112,8 +111,7 @@ def lr_too_low(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "lr-too-low",
             f"The gradients are healthy, but no layer changes by more than {ratio:.1g} of its size in a "
-            "step, where about "
-            f"0.001 is usual. The loss has hardly moved.{_rate(evidence, busiest.name)}"
+            f"step, where about 0.001 is usual. The loss has hardly moved.{_rate(evidence, busiest.name)}"
             + " The rate is still warming up."
             * is_warming,
             "Step the scheduler less often, or let it fall more slowly."

@@ -83,8 +83,8 @@ def identical_units(evidence: Evidence) -> Iterator[Finding]:
         first = alike[0]
         yield Finding(
             "bad-init",
-            f"The units of {layers_of(alike)} started with equal weights and get equal gradients, so "
-            "they are still all the same unit.",
+            f"The units of {layers_of(alike)} started with equal weights and get equal gradients, so they "
+            "are still all the same unit.",
             "Start hidden layers from random weights. Only biases, and a last layer, can start at a "
             "constant.",
             place=first.initialised or first.built,
@@ -132,8 +132,7 @@ def unscaled_input(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "unscaled-input",
                 f"The values that enter {weight.layer} run from {figures.minimum:.3g} to "
-                f"{figures.maximum:.3g}, "
-                f"but its weights are made for a spread of about 1.{hint}",
+                f"{figures.maximum:.3g}, but its weights are made for a spread of about 1.{hint}",
                 "Scale the inputs once, to a mean of about 0 and a deviation of about 1.",
                 severity((is_faint or size > 20) and weight.is_fresh and not is_harmless),
                 vertices[producer(vertices, index)].site.called,

@@ -38,6 +38,7 @@ def _width(vertex: Traced, layer: Traced) -> int:
 def _linear_chain(vertices: list[Traced]) -> tuple[list[int], bool]:
     """The longest run of layers with nothing but affine ops between, and whether it is the whole model."""
     chains: dict[int, list[int]] = {}
+    bent: set[int] = set()  # a nonlinearity has had a share in these since the last layer
     layers = [index for index, vertex in enumerate(vertices) if _is_layer(vertex, vertices)]
     for index, vertex in enumerate(vertices):
         arriving = [chains[edge.vertex] for edge in vertex.inputs if edge.vertex in chains]
@@ -46,7 +47,11 @@ def _linear_chain(vertices: list[Traced]) -> tuple[list[int], bool]:
         is_scaling |= vertex.name == "leaky_relu" and vertices[vertex.inputs[-1].vertex].label == "1"
         if index in layers:
             chains[index] = [*max(arriving, key=len, default=[]), index]
-        elif arriving and (vertex.family is Kind.VIEW or vertex.name in _AFFINE or is_scaling):
+            continue
+        is_affine = vertex.family is Kind.VIEW or vertex.name in _AFFINE or is_scaling
+        if any(edge.vertex in bent for edge in vertex.inputs) or (arriving and not is_affine):
+            bent.add(index)
+        elif arriving:
             chains[index] = max(arriving, key=len)
     longest = max(chains.values(), key=len, default=[])
     return longest, len(longest) == len(layers)
@@ -144,8 +149,7 @@ def accidental_broadcast(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(
                     "accidental-broadcast",
                     f"{called(vertex)} broadcasts {shapes[0]} against {shapes[1]} into {vertex.shape}, "
-                    "which sets "
-                    "every example against every other.",
+                    "which sets every example against every other.",
                     fix,
                     place=vertex.site.called,
                     node=(study.number, index),
@@ -173,8 +177,7 @@ def batch_mixing(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "batch-mixing",
                 f"Changing one example of the input {study.mixing.shape} changes the outputs of others. "
-                "They first "
-                f"meet at {called(vertex)}. {how}.",
+                f"They first meet at {called(vertex)}. {how}.",
                 fix,
                 severity(study.mixing.is_certain),
                 place,

@@ -349,3 +349,69 @@ def pixels_scaled_through_numpy(watch):
             xb.numpy()[:] /= 255
             step(opt, F.cross_entropy(model(xb), yb))
     return run
+
+
+def nonlinearity_beside_a_skip(watch):
+    """The only nonlinearity is added to its own input."""
+    x, y = blobs()
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b = nn.Linear(10, 16), nn.Linear(16, 3)
+
+        def forward(self, x):
+            h = self.a(x)
+            return self.b(h + h.relu())
+
+    return fit(watch, Net(), x, y)
+
+
+def sequence_first_classifier(watch):
+    """An LSTM is given (time, batch, features), as its default expects."""
+    x, y = signals()
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm, self.out = nn.LSTM(4, 16), nn.Linear(16, 3)
+
+        def forward(self, x):
+            return self.out(self.lstm(x)[0][-1])
+
+    model, steps_first = Net(), x[:32].transpose(0, 1).contiguous()
+    opt = adam(model)
+    with watch(model) as run:
+        for _ in range(30):
+            step(opt, F.cross_entropy(model(steps_first), y[:32]))
+    return run
+
+
+def batch_cut_from_a_run_of_tokens(watch):
+    """Each batch is a run of the text, viewed as rows."""
+    tokens, model = text(), nn.Sequential(nn.Embedding(12, 8), nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 12))
+    opt = adam(model)
+    with watch(model) as run:
+        for i in range(30):
+            run_of_text = tokens[32 * i : 32 * i + 33]
+            x, y = run_of_text[:-1].view(4, 8), run_of_text[1:].view(4, 8)
+            step(opt, F.cross_entropy(model(x).view(-1, 12), y.view(-1)))
+    return run
+
+
+def packed_by_its_own_padding(watch):
+    """A GRU packs each batch by the lengths that it counts from the padding."""
+    x, y = reviews()
+    x = (x + 1) * (torch.arange(x.shape[1]) < torch.randint(3, x.shape[1], (len(x), 1)))
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.emb, self.out = nn.Embedding(41, 8), nn.Linear(16, 2)
+            self.gru = nn.GRU(8, 8, batch_first=True, bidirectional=True)
+
+        def forward(self, words):
+            packed = nn.utils.rnn.pack_padded_sequence(self.emb(words), (words != 0).sum(1), True, False)
+            return self.out(torch.cat(tuple(self.gru(packed)[1]), 1))
+
+    return fit(watch, Net(), x, y, steps=30)
