@@ -107,7 +107,9 @@ def apply_all(
         # With no observer, a listener is told only what the history leaves out.
         if node is not None:
             for position in node.recipe.untracked:
-                state.listener.tape.data[node.sequence, position] = inputs[position]
+                tape, operand = state.listener.tape, inputs[position]
+                # What has just been written over can only be had by making it again.
+                tape.data[node.sequence, position] = operand if into is None else tape.refer(operand)
         elif outputs and outputs[0].layout.dtype is not int64:  # counters and indices hold no NaN
             state.listener.tape.note(op, inputs, attributes, results)
     return results

@@ -173,6 +173,7 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
         axes, is_picked = [axis for axis in axes if axis != time_axis], True
     elif is_picked:
         axes = [axis for axis in axes if axis == 0]
+    is_one_sequence = len(axes) == 1 and not is_picked
     axes = [axis for axis in axes if layout.shape[axis] in result_shape[:2]] or axes
     if not axes or (0 in axes and _keeps_rows(flow, input, output)):
         return None
@@ -190,7 +191,6 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
     if (culprit := _mixer(experiment, axis, layout.shape[axis] // 3)) is None:
         return None
     entry = flow.entries[culprit]
-    is_one_sequence = len(axes) == 1 and not is_picked
     if is_one_sequence and _in_sequence_layer(entry):
         return None
     # A softmax may be choosing among the words of one sentence, or a column of candidates.

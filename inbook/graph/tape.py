@@ -64,7 +64,7 @@ class Tape:
 
     def clear(self) -> None:
         self.entries: list[Entry] = []
-        self.data: dict[tuple[int, int], Tensor] = {}  # by a node's `sequence`, and a place among its inputs
+        self.data: dict[tuple[int, int], Operand] = {}  # by a node's `sequence`, and a place among its inputs
         # By the id of an origin's source, which is made afresh for each op, and which its entry keeps alive.
         self._made: dict[int, Made] = {}
         self.results: dict[int, tuple[Array, int]] = {}  # with their versions; kept while there is `room`
@@ -117,7 +117,8 @@ class Tape:
             operands = [made[x[0]] if at in node.tracked else x for at, x in enumerate(node.inputs)]
             for at in node.recipe.untracked:
                 entry = noted.get(node.sequence)
-                operands[at] = entry.operands[at] if entry else self.refer(self.data[node.sequence, at])
+                operand = entry.operands[at] if entry else self.data[node.sequence, at]
+                operands[at] = operand if type(operand) is tuple else self.refer(operand)
             made[node], plan = (len(self.entries), 0), node.plan
             self.entries.append(
                 Entry(

@@ -2,8 +2,12 @@
 
 import collections
 import contextlib
+import json
 import random
+import subprocess
+import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +79,15 @@ def test_the_first_finding_is_the_fault_at_its_line(name):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_program_gets_no_warning(name):
     assert [str(each) for each in findings_of(HEALTHY[name]) if each.severity == "warning"] == []
+
+
+def test_the_whole_programs_have_no_findings(tmp_path):
+    script = Path(__file__).with_name("watch_programs.py")
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout.splitlines()[-1])
+    assert sum(steps > 0 for steps, _ in results.values()) > 15
+    assert {name: findings for name, (_, findings) in results.items() if findings} == {}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

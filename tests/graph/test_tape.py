@@ -1,3 +1,5 @@
+import types
+
 import pytest
 
 import inbook
@@ -5,7 +7,7 @@ from inbook import nn
 from inbook.backend.library import lib
 from inbook.core.state import observed_by
 from inbook.graph.statistics import distances, measure
-from inbook.graph.tape import Dataflow, Tape
+from inbook.graph.tape import Dataflow, Tape, can_be_added
 from inbook.nn import functional as F
 
 
@@ -34,6 +36,21 @@ def test_a_replay_gives_the_same_bits_and_changes_nothing(program):
     again = Dataflow(tape).value(tape.refer(result))
     assert again is not result and again.equal(result)
     assert all(map(inbook.equal, before, [x, inbook.get_rng_state(), *state[2:]]))
+
+
+def added_into_zeros(x):
+    return inbook.zeros(2, 6).index_add_(0, inbook.tensor([0, 1, 1, 0]), x).relu_() / x.detach().std()
+
+
+@pytest.mark.parametrize("program", [added_into_zeros, *PROGRAMS[1:3]])
+def test_a_history_fills_in_what_was_not_noted(program):
+    inbook.manual_seed(0)
+    x, tape = inbook.randn(4, 6, requires_grad=True), Tape(pytest.fail)
+    with observed_by(None, types.SimpleNamespace(tape=tape, on_alias=tape.note_alias, on_read=id)):
+        result = program(x * 1)
+    assert can_be_added(result) and not can_be_added(through_a_view(x))
+    operand = tape.add_history(result)
+    assert Dataflow(tape).value(operand).equal(result.detach())
 
 
 def test_a_tape_keeps_nothing_that_its_ops_made():
