@@ -16,7 +16,7 @@ from inbook.diagnose.naming import Names
 from inbook.diagnose.transcript import Reading
 from inbook.graph.undoing import tensors_in
 
-MOST_FOLLOWED = 20
+MOST_FOLLOWED = 16  # passes
 # The loop's own variables hold the last step's graph, and a "best so far" may hold another.
 SUSPICIOUS = 3
 _JOINS = ("add", "cat", "lerp", "mul", "slice")
@@ -27,7 +27,7 @@ class Retention:
         self.facts, self.names = facts, names
         self._nodes: list[weakref.ref[Node]] = []
         self._has_collected = self._is_profiling = False
-        self._profiled_steps = self._history = self._last_pass = 0
+        self._profiled_steps = self._history = self._last_pass = self._passes = 0
 
     def _alive(self) -> int:
         return len({id(node) for each in self._nodes if (node := each()) is not None})
@@ -35,9 +35,12 @@ class Retention:
     def follow(self, node: Node) -> None:
         """Count the nodes of earlier steps that live on, and add this step's."""
         self.stop()
+        self._passes += 1
+        if self._passes > MOST_FOLLOWED:
+            return
         # Several graphs may be made first, and then each be given its backward().
         is_old, self._last_pass = node.sequence < self._last_pass, moment()
-        if is_old or len(self._nodes) >= MOST_FOLLOWED:
+        if is_old:
             return
         if self._alive() >= SUSPICIOUS and not self._has_collected:
             self._has_collected = True
@@ -50,7 +53,7 @@ class Retention:
 
     @property
     def lacks_a_line(self) -> bool:
-        is_following = len(self._nodes) < MOST_FOLLOWED
+        is_following = self._passes < MOST_FOLLOWED
         return is_following and self.facts.kept_graphs >= SUSPICIOUS and self.facts.kept_at is None
 
     def look_for_line(self, reading: Reading) -> None:

@@ -52,6 +52,9 @@ class Loop:
     highest: float = _FINITE
     surprises: int = 0
     studies: int = 0
+    is_tame: bool = False  # at the last sample, none of its ops could make a NaN gradient from a finite loss
+    last_node: int = 0  # the `sequence` of the last loss's
+    nodes: int = 0  # made for the last pass that was noted
     sentinels: GradientCheck | None = None  # of the parameters whose gradients would show any NaN
 
 
@@ -224,6 +227,7 @@ class Sampler:
     def _after_study(self, loop: Loop, study: Study, trace: Trace) -> None:
         self._snapshots = [*self._snapshots[-3:], (Snapshot(study, self.ledger.reached), 0)]
         self.ledger.review()
+        loop.is_tame = studying.is_tame(trace) and self._has_plain_history
         if not self._is_ruined:
             covered = studying.covered_parameters(trace)
             exposed = (

@@ -11,6 +11,7 @@ from inbook.autograd.anomaly_mode import set_detect_anomaly
 from inbook.autograd.engine import BackwardPass, Receiver
 from inbook.core.layout import Layout
 from inbook.core.node import Edge, Node
+from inbook.core.op import Kind
 from inbook.diagnose.evidence import LossUse, Study
 from inbook.diagnose.layers import LayerFinder
 from inbook.diagnose.probes import find_leak, find_mixing, find_shift
@@ -21,6 +22,10 @@ from inbook.graph.tape import Operand, place_of
 from inbook.ops.creation import ones_like
 from inbook.ops.cross_entropy import cross_entropy
 
+_TAME = {
+    *("add", "sub", "copy", "cat", "mean", "sum", "relu", "gelu", "tanh", "sigmoid", "dropout", "embedding"),
+    *("batch_norm", "layer_norm", "max_pool2d", "avg_pool2d", "attention", "cross_entropy", "mse_loss"),
+}
 MOST_LOSSES = 8  # of one pass; a loop over time steps calls the same one again and again
 
 
@@ -205,3 +210,9 @@ def covered_parameters(trace: Trace) -> set[int]:
             is_covered = (passes_on and position > 0) or (has_bias and position == 1)
             (covered if is_covered else exposed).add(source)
     return covered - exposed
+
+
+def is_tame(trace: Trace) -> bool:
+    """Whether all its ops have bounded slopes, so that only an overflow could spoil a gradient."""
+    ops = (vertex for vertex in trace.vertices if vertex.kind == "op" and vertex.is_tracked)
+    return all(vertex.family in (Kind.VIEW, Kind.PRODUCT) or vertex.name in _TAME for vertex in ops)

@@ -194,7 +194,11 @@ class Watcher:
                 sampler.backward(loop, loss, value, backward, roots)
             else:
                 backward.run(roots)
-            if loop.sentinels and not loop.sentinels.passes(state.context):
+            # As many nodes as in the last pass that was noted are taken for the same ops.
+            node = roots[0][0][0].sequence
+            is_safe = observer is None and loop.is_tame and node - loop.last_node == loop.nodes
+            loop.last_node, loop.nodes = node, node - loop.last_node if observer else loop.nodes
+            if not is_safe and loop.sentinels and not loop.sentinels.passes(state.context):
                 sampler.trace_gradient(loop, loss, value)
             if self.ledger.waiting:
                 self.ledger.check_waiting()

@@ -23,7 +23,7 @@ FAULTY, HEALTHY = programs("faulty"), programs("healthy")
 IMPERFECT = {
     "losses_in_dict": "only append() and ops are traced, so backward() is blamed",
     "losses_by_plus_equals_list": "only append() and ops are traced, so backward() is blamed",
-    "loss_kept_every_twentieth_step": "graphs are counted over the first 20 steps",
+    "loss_kept_every_twentieth_step": "graphs are counted over the first 16 steps",
     "parameter_scaled_after_wrapping": "the parameter itself is gone",
     "auxiliary_loss_by_item": "a note, since a number can't be followed",
     "encoder_under_no_grad": "a note, since backbones are frozen in this way too",

@@ -82,6 +82,22 @@ def test_a_change_of_mode_between_samples_is_seen():
     assert (run.findings[0].code, run.findings[0].severity) == ("wrong-mode", "warning")
 
 
+def test_a_nan_gradient_from_an_op_that_runs_only_once_is_traced():
+    class Rooted(nn.Module):
+        is_on = False
+
+        def forward(self, x):
+            return x + (x * 0).sqrt() if self.is_on else x
+
+    task = Task(nn.ReLU(), rooted := Rooted())
+    with task.watch() as run:
+        task.train(STRIKE - 1)
+        rooted.is_on = True
+        task.train(3)
+    assert (run.findings[0].code, run.findings[0].step) == ("nan-backward", STRIKE)
+    assert "that of sqrt" in run.findings[0].message
+
+
 def test_a_nan_gradient_in_one_element_of_a_large_weight_is_seen():
     model = nn.Linear(200, 200)
     with inbook.watch(model, display=False) as run:
