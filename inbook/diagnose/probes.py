@@ -174,7 +174,8 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
     elif is_picked:
         axes = [axis for axis in axes if axis == 0]
     is_one_sequence = len(axes) == 1 and not is_picked
-    axes = [axis for axis in axes if layout.shape[axis] in result_shape[:2]] or axes
+    if axes == [0, 1] and layout.shape[0] == result_shape[0] and layout.shape[1] not in result_shape[:2]:
+        axes = [0]
     if not axes or (0 in axes and _keeps_rows(flow, input, output)):
         return None
     experiment, mixed = Experiment(flow, input, output), []
@@ -183,13 +184,17 @@ def find_mixing(trace: Trace, argument: Operand, output: Operand, time_axis: int
         moved = experiment.moved_by(experiment.changed_at(axis, size // 3))
         if moved.any() and _is_confined(moved, size // 3, size):
             return None
-        if moved.any() and any(length % size == 0 for length in result_shape[:2]):
+        if moved.any():
             mixed.append(axis)
-    if not mixed:
+        elif axis == 0:  # an example that a mask leaves out of the loss
+            return None
+    # Along the batch's own axis, rows may be mixed on purpose or picked by a mask. Then nothing is wrong.
+    culprits = {axis: _mixer(experiment, axis, layout.shape[axis] // 3) for axis in mixed}
+    fitting = [axis for axis in mixed if any(length % layout.shape[axis] == 0 for length in result_shape[:2])]
+    if not fitting or None in culprits.values():
         return None
-    axis = min(mixed, key=lambda each: layout.shape[each] != result_shape[0])
-    if (culprit := _mixer(experiment, axis, layout.shape[axis] // 3)) is None:
-        return None
+    culprit = culprits[min(fitting, key=lambda axis: layout.shape[axis] != result_shape[0])]
+    assert culprit is not None
     entry = flow.entries[culprit]
     if is_one_sequence and _in_sequence_layer(entry):
         return None

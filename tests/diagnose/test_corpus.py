@@ -81,6 +81,11 @@ def test_a_healthy_program_gets_no_warning(name):
     assert [str(each) for each in findings_of(HEALTHY[name]) if each.severity == "warning"] == []
 
 
+@pytest.mark.parametrize("seed", [3, 4])
+def test_rows_that_a_mask_picks_or_leaves_out_are_not_mixed(seed):
+    assert run(HEALTHY["plain.masked_lm"], seed).findings == []
+
+
 def test_the_whole_programs_have_no_findings(tmp_path):
     script = Path(__file__).with_name("watch_programs.py")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

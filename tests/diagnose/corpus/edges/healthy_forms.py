@@ -415,3 +415,15 @@ def packed_by_its_own_padding(watch):
             return self.out(torch.cat(tuple(self.gru(packed)[1]), 1))
 
     return fit(watch, Net(), x, y, steps=30)
+
+
+def as_many_positions_as_words(watch):
+    """A tagger's sequences are as long as its output is wide, and only some positions are scored."""
+    x, _ = reviews()
+    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True)
+    model, words = nn.Sequential(nn.Embedding(40, 8), layer, nn.Linear(8, 8)), x[:5]
+    opt, is_scored = adam(model), torch.arange(40).view(5, 8) % 5 < 2
+    with watch(model) as run:
+        for _ in range(30):
+            step(opt, F.cross_entropy(model(words)[is_scored], words[is_scored] % 8))
+    return run
