@@ -46,11 +46,11 @@ def test_it_reads_the_same_on_github_and_on_any_machine(path):
     assert metadata.kernelspec.name == "python3"
     assert "widgets" not in metadata  # saved state hides a widget's picture
     for cell in code_cells(path):
-        # A live view's picture comes in an output of its own, when its run ends.
-        kinds = [kind for output in cell.outputs for kind in output.get("data", {})]
-        assert kinds.count("image/png") >= kinds.count("application/vnd.jupyter.widget-view+json")
-        for output in cell.outputs:
+        for place, output in enumerate(cell.outputs):
             data = output.get("data", {})
+            # A live view's picture comes in the next output, when its run ends.
+            pictured = cell.outputs[place + 1].data if data.get("text/plain") == "inbook.watch" else data
+            assert "image/png" in pictured or "application/vnd.jupyter.widget-view+json" not in data
             assert not re.search(r"/[\w.-]+/|0x[0-9a-f]{6}", output.get("text", data.get("text/plain", "")))
 
 
