@@ -11,6 +11,8 @@ from inbook.diagnose.record import Curve, Place, Record, Sample
 from inbook.graph.statistics import Statistics
 from inbook.graph.structure import Vertex
 
+SEQUENCE_LAYERS = ("RNN", "LSTM", "GRU", "MultiheadAttention")
+
 
 class Site(NamedTuple):
     """Where an op ran."""

@@ -14,11 +14,10 @@ import numpy as np
 from inbook._tensor import Tensor
 from inbook.core import dtypes
 from inbook.core.op import Kind
-from inbook.diagnose.evidence import Dependence
+from inbook.diagnose.evidence import SEQUENCE_LAYERS, Dependence
 from inbook.diagnose.tracing import Trace
 from inbook.graph.tape import Dataflow, Entry, Operand, place_of
 
-_SEQUENCE_LAYERS = ("RNN", "LSTM", "GRU", "MultiheadAttention")
 _ROW_BY_ROW = {
     *("linear", "conv2d", "embedding", "layer_norm", "batch_norm", "max_pool2d", "avg_pool2d", "dropout"),
     *("attention", "softmax", "log_softmax", "view", "slice", "transpose", "permute", "copy"),
@@ -108,7 +107,7 @@ def _stands_for_permute(flow: Dataflow, entry: Entry) -> bool:
 
 def _in_sequence_layer(entry: Entry) -> bool:
     scope = entry.scope
-    while scope and not any(kind.__name__ in _SEQUENCE_LAYERS for kind in scope[1].__mro__):
+    while scope and not any(kind.__name__ in SEQUENCE_LAYERS for kind in scope[1].__mro__):
         scope = scope[2]
     return scope is not None
 

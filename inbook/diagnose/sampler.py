@@ -48,8 +48,7 @@ class Loop:
     retention: Retention
     step: int  # the last that it ran in
     next_sample: int = 0
-    lowest: float = -_FINITE  # a loss outside these is looked at
-    highest: float = _FINITE
+    highest: float = _FINITE  # a loss above this, or one that is not finite, is looked at
     surprises: int = 0
     studies: int = 0
     is_tame: bool = False  # at the last sample, none of its ops could make a NaN gradient from a finite loss

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -187,7 +188,7 @@ class Watcher:
                 loop.facts.shared_steps += 1
             loop.step = evidence.steps
             loop.curve._add(evidence.steps, value)
-            if observer is not None or not loop.lowest <= value <= loop.highest:
+            if observer is not None or not -math.inf < value <= loop.highest:
                 if transcript.count > self._most_calls:
                     self._most_calls = 2 * transcript.count
                 loop.facts.is_in_closure = interrupts.is_stepping

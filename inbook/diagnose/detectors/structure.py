@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inbook.core.op import Kind
 from inbook.diagnose.detectors.common import called, following, inputs_of, listed, producer, severity
-from inbook.diagnose.evidence import Evidence, Study, Traced
+from inbook.diagnose.evidence import SEQUENCE_LAYERS, Evidence, Study, Traced
 from inbook.diagnose.record import Finding
 
 _AFFINE = {
@@ -161,7 +161,7 @@ def batch_mixing(evidence: Evidence) -> Iterator[Finding]:
     for study in evidence.studies:
         if study.mixing and study.graph:
             vertex = study.vertices[study.mixing.vertex]
-            if vertex.name == "view" and vertex.site.kind not in _SEQUENCE_LAYERS:
+            if vertex.name == "view" and vertex.site.kind not in SEQUENCE_LAYERS:
                 before = inputs_of(vertex, study.vertices)[0].shape
                 how, place = (
                     f"It turns {before} into {vertex.shape} without moving any element",
@@ -187,14 +187,11 @@ def batch_mixing(evidence: Evidence) -> Iterator[Finding]:
             return
 
 
-_SEQUENCE_LAYERS = ("RNN", "LSTM", "GRU", "MultiheadAttention")
-
-
 def future_leak(evidence: Evidence) -> Iterator[Finding]:
     for study in evidence.studies:
         if study.leak and study.graph:
             vertex = study.vertices[study.leak.vertex]
-            if vertex.site.kind in _SEQUENCE_LAYERS[:3]:
+            if vertex.site.kind in SEQUENCE_LAYERS[:3]:
                 fix, place = (
                     "A next-token model can't be bidirectional, nor read its sequence backwards.",
                     vertex.site.setting,

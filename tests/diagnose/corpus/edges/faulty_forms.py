@@ -8,23 +8,8 @@ import inbook as torch
 import inbook.nn.functional as F
 from inbook import nn, optim
 
-from .common import (
-    STEPS,
-    adam,
-    batches,
-    blobs,
-    fit,
-    images,
-    linear,
-    mlp,
-    reviews,
-    signals,
-    step,
-    tags,
-    text,
-    train,
-    windows,
-)
+from ..courses.common import batches, blobs, images, linear, reviews, signals, tags, text, windows
+from .common import STEPS, adam, fit, mlp, step, train
 
 
 def stale_with_shared_embedding(watch):

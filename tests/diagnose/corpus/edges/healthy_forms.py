@@ -6,23 +6,8 @@ import inbook as torch
 import inbook.nn.functional as F
 from inbook import nn, optim
 
-from .common import (
-    STEPS,
-    adam,
-    batches,
-    blobs,
-    fit,
-    images,
-    linear,
-    mlp,
-    photos,
-    reviews,
-    signals,
-    step,
-    tags,
-    text,
-    train,
-)
+from ..courses.common import batches, blobs, images, linear, photos, reviews, signals, tags, text
+from .common import STEPS, adam, fit, mlp, step, train
 
 
 def fasttext(watch):
