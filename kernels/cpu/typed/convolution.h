@@ -52,13 +52,13 @@ typedef struct {
 
 INLINE weight_split split_weight_work(int64_t slab_count, int64_t share_size, int64_t columns,
                                       bool may_cut_columns) {
-    enum { MOST_SHARES = 16, BYTES_IN_ALL_SHARES = 2 << 20 };
+    enum { MOST_SHARES = 16, BYTES_IN_ALL_SHARES = 2 << 20, FEWEST_COLUMNS = 3 * LANES };
     int64_t fitting = BYTES_IN_ALL_SHARES / (share_size * sizeof(real));
     int64_t shares = larger(1, smaller(smaller(slab_count, MOST_SHARES), fitting));
     if (shares > 1) shares -= shares % 2; // an odd one would leave a core idle at the end
     int64_t blocks = may_cut_columns ? divide_up(2 * ib_thread_count(), shares) : 1;
-    int64_t task_columns = blocks > 1 ? round_up(divide_up(columns, blocks), 2 * PANEL) : columns;
-
+    int64_t task_columns =
+        smaller(columns, larger(FEWEST_COLUMNS, round_up(divide_up(columns, blocks), LANES)));
     return (weight_split){slab_count, shares, columns, task_columns, divide_up(columns, task_columns)};
 }
 

@@ -1,23 +1,15 @@
-#include "product.h"
-
 #include "cpu/transpose.h"
+#include "tile.h"
 
 enum {
-    WIDEST = PANEL / LANES + 1, // vectors; a last lone vector joins the panel before it
     TALLEST = 8,
     SHORTEST = 4,
     DEPTH_BLOCK = 384, // so that a panel's block stays in the first-level cache
     ROW_BLOCK = 4 * TILE_ROWS_MULTIPLE,
 };
 
-INLINE int panel_vectors(int64_t columns_left) {
-    int64_t vectors = divide_up(columns_left, LANES);
-    return (int)(vectors <= WIDEST ? vectors : PANEL / LANES);
-}
-
-// As many rows as the registers hold, beside one row of the panel and one broadcast value.
 INLINE int tile_height(int vectors) {
-    int fit = (VECTOR_REGISTERS - vectors - 1) / vectors;
+    int fit = rows_that_fit(vectors);
     return fit >= TALLEST ? TALLEST : fit >= 6 ? 6 : SHORTEST;
 }
 
@@ -31,12 +23,6 @@ typedef struct {
     bool accumulate;
 } strip;
 
-#define FOR_EACH_SUM                                                                                         \
-    UNROLLED                                                                                                 \
-    for (int r = 0; r < height; r++) UNROLLED                                                                \
-    for (int v = 0; v < vectors; v++)
-
-// The register tile. With constant sizes the loops unroll, and `sums` never touches memory.
 INLINE void multiply_tile(const strip *s, int64_t row, const int height, const int vectors) {
     const product *p = s->whole;
     const real *left[TALLEST], *panel = s->panel;
@@ -78,15 +64,15 @@ INLINE void multiply_tile(const strip *s, int64_t row, const int height, const i
     }
 }
 
-// The last few rows take a shorter tile, which wastes less.
+// The last few rows take shorter tiles, which waste less.
 INLINE void multiply_strip(const strip *s, const int vectors) {
     int64_t row = s->first_row;
-    for (; s->end_row - row > SHORTEST; row += tile_height(vectors))
-        multiply_tile(s, row, tile_height(vectors), vectors);
-    if (s->end_row - row > SHORTEST / 2)
-        multiply_tile(s, row, SHORTEST, vectors);
-    else if (row < s->end_row)
-        multiply_tile(s, row, SHORTEST / 2, vectors);
+    const int height = tile_height(vectors);
+    for (int64_t left; (left = s->end_row - row) > 2 * SHORTEST || (left > SHORTEST && left <= height);
+         row += height)
+        multiply_tile(s, row, height, vectors);
+    for (; s->end_row - row > SHORTEST / 2; row += SHORTEST) multiply_tile(s, row, SHORTEST, vectors);
+    if (row < s->end_row) multiply_tile(s, row, SHORTEST / 2, vectors);
 }
 
 #define STRIP(vectors)                                                                                       \

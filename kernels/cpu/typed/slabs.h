@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     int64_t image, row, windows; // where it starts, and how many windows it has
+    const real *next;            // the first row of the images that it doesn't cover
 } slab;
 
 #define plan_slabs TYPED(plan_slabs)

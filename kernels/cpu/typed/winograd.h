@@ -8,6 +8,7 @@
 // that of the direct sum, and a NaN reaches just the outputs that it would anyway.
 #pragma once
 #include "convolution.h"
+#include "tile.h"
 
 enum { PLANES = 16 };
 
@@ -35,26 +36,35 @@ INLINE window_axis patches_along(int64_t size, int64_t results, int64_t padding)
         .size = size, .windows = divide_up(results, 2), .step = 2, .origin = -padding, .extent = 4};
 }
 
-// Sixteen matrices (tiles, channels). The steps avoid multiples that would crowd into a few cache sets.
-typedef struct {
-    int64_t tile_step, plane_step;
-} planes;
+// A block of transformed tiles is laid out as (vector of channels, plane, tile, lane), with room for
+// MOST_TILES. So every step is a constant, and a register tile needs one pointer and no tables: with as
+// few as 16 channels to sum over, product.c would spend half its time on reading them.
+enum {
+    MOST_TILES = 48,
+    PLANE_STEP = MOST_TILES * LANES + LINE, // the extra line spreads the planes over the cache's sets
+    VECTOR_STEP = (PLANES + 1) * PLANE_STEP // a spare plane lets products take the place of patches
+};
 
-INLINE planes planes_of(int64_t tiles, int64_t channels) {
-    int64_t tile_step = uncrowded(round_up(channels, LANES));
-    return (planes){tile_step, uncrowded(round_up(tiles * tile_step, LINE))};
+INLINE int64_t channel_offset(int64_t channel) { return channel / LANES * VECTOR_STEP + channel % LANES; }
+INLINE int64_t block_size(int64_t channels) { return divide_up(channels, LANES) * VECTOR_STEP; }
+
+// A short block stays in the first-level cache, but large filters must then be read again more often.
+INLINE int64_t tiles_in_block(int64_t filters, int64_t fewest) {
+    return filters > 64 * 64 ? MOST_TILES : filters > 32 * 32 ? MOST_TILES / 2 : fewest;
 }
 
-void transform_patches(const slabs *source, const real *buffer, int64_t first, int64_t count, real *to,
-                       planes shape);
+void transform_patches(const slabs *source, const slab *part, const real *buffer, int64_t first,
+                       int64_t count, real *to);
 
 // Follows a slab's tiles through the images that they cover.
 typedef struct {
-    int64_t height, width, channels, image, y, x;
+    int64_t height, width, channels, y, x, offset;
 } tile_walk;
 
-INLINE int64_t tile_offset(const tile_walk *at) {
-    return ((at->image * at->height + at->y) * at->width + at->x) * at->channels;
+INLINE tile_walk first_tile(tile_walk shape, const slab *part) {
+    shape.y = 2 * part->row;
+    shape.offset = (part->image * shape.height + shape.y) * shape.width * shape.channels;
+    return shape;
 }
 
 // An odd size leaves the last tiles hanging over the edge.
@@ -63,9 +73,9 @@ INLINE bool tile_covers(const tile_walk *at, int i, int j) {
 }
 
 INLINE void next_tile(tile_walk *at) {
+    at->offset += 2 * at->channels;
     if ((at->x += 2) < at->width) return;
+    at->offset += (smaller(2, at->height - at->y) * at->width - at->x) * at->channels;
     at->x = 0;
-    if ((at->y += 2) < at->height) return;
-    at->y = 0;
-    at->image++;
+    if ((at->y += 2) >= at->height) at->y = 0;
 }
