@@ -42,6 +42,16 @@ SCALAR float exp_f32(float x) {
     return x < -104 ? 0 : result;
 }
 
+// Quicker than 1 / (1 + exp(-x)), since it gives 0 where that would be denormal.
+SCALAR float logistic_f32(float x) {
+    int32_t n;
+    float negated = -x, bounded = negated > 88.5f ? 88.5f : negated;
+    float part = reduced_expm1(bounded < -80 ? -80 : bounded, &n);
+    return 1 / (1 + (1 + part) * power_of_two(n));
+}
+
+SCALAR double logistic(double x) { return 1 / (1 + exp(-x)); }
+
 SCALAR float tanh_f32(float x) {
     int32_t n;
     float size = fabsf(x), part = reduced_expm1(size > 10 ? 20 : 2 * size, &n);

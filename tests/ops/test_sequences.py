@@ -71,3 +71,14 @@ def test_recurrent_kernels_agree_with_their_decompositions(op, gates, seed):
     ]
     for got, want in [*pairs, *zip(*gradients, strict=True)]:
         assert inbook.allclose(got, want, rtol=1e-10, atol=1e-12)
+
+
+def test_a_gate_is_a_sigmoid_over_all_of_float32():
+    edges = torch.tensor([1e30, torch.inf, 87.0, 88.4, 88.6, 104.0])
+    x = torch.cat([torch.linspace(-100, 100, 301), edges, -edges, torch.tensor([torch.nan])])[:, None]
+    # From a cell of 1, with a candidate of 0, the new cell is the forget gate.
+    projected = inbook.tensor((x.where(torch.arange(4) == 1, 0.0))[None].numpy())
+    ones = inbook.ones(len(x), 1)
+    _, cell = recurrent.lstm_steps(projected, ones, ones, inbook.zeros(4, 1), None)
+    wanted = x.double().sigmoid().float()
+    torch.testing.assert_close(torch.from_dlpack(cell), wanted, rtol=4e-7, atol=2e-38, equal_nan=True)

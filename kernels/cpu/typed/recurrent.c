@@ -3,6 +3,7 @@
 // and threads never wait for one another.
 // Everything is contiguous, with time first. Attributes: steps, batch, width.
 #include "product.h"
+#include "rows.h"
 
 enum { MOST_SEQUENCES = 2 * TILE_ROWS_MULTIPLE };
 
@@ -23,16 +24,28 @@ INLINE real *row_of(const recurrent_job *job, int operand, int64_t step, int64_t
     return (real *)job->operands[operand] + (step * job->batch + sequence) * widths * job->width;
 }
 
-// Odd steps take the panels in reverse, so a weight too large for the cache starts with the part that is in
-// it.
+static int64_t panel_count(const recurrent_job *job) {
+    return larger(1, divide_up(job->columns - LANES, PANEL)); // a last lone vector joins its neighbour
+}
+
+static int64_t panel_columns(const recurrent_job *job, int64_t panel) {
+    return panel < panel_count(job) - 1 ? PANEL : job->columns - panel * PANEL;
+}
+
+static void pack_task(const void *opaque, int64_t panel, MAYBE_UNUSED void *workspace) {
+    const recurrent_job *job = opaque;
+    int64_t column = panel * PANEL, column_step = job->backward ? 1 : job->width;
+    pack_panels(job->panels + column * job->depth, job->weight + column * column_step, job->depth,
+                panel_columns(job, panel), NULL, job->backward ? job->width : 1, column_step);
+}
+
+// Odd steps take the panels in reverse, so a weight too large for the cache starts with the part still in it.
 static void times_weight(const recurrent_job *job, int64_t step, real *out, const real *left, int64_t count,
                          const real *bias, bool accumulate) {
-    int64_t panels =
-        larger(1, divide_up(job->columns - LANES, PANEL)); // a last lone vector joins its neighbour
-    for (int64_t turn = 0; turn < panels; turn++) {
+    for (int64_t turn = 0, panels = panel_count(job); turn < panels; turn++) {
         int64_t panel = step % 2 ? panels - 1 - turn : turn, column = panel * PANEL;
         multiply(&(product){.rows = count,
-                            .columns = panel < panels - 1 ? PANEL : job->columns - column,
+                            .columns = panel_columns(job, panel),
                             .depth = job->depth,
                             .left = left,
                             .left_rows = job->left_rows,
@@ -59,8 +72,7 @@ static ib_status recur(ib_context *context, const ib_plan *plan, recurrent_job j
     job.panels = scratch(context, packed_size(job.depth, job.columns) * sizeof(real));
     job.depths = scratch(context, job.depth * sizeof(int64_t));
     if (!job.panels || !job.depths) return IB_OUT_OF_MEMORY;
-    pack_panels(job.panels, job.weight, job.depth, job.columns, NULL, job.backward ? job.width : 1,
-                job.backward ? 1 : job.width);
+    run_tasks(context, (tasks){.run = pack_task, .job = &job, .count = panel_count(&job)});
     fill_multiples(job.depths, job.depth, 1);
     fill_multiples(job.left_rows, MOST_SEQUENCES, job.depth);
     fill_multiples(job.out_rows, MOST_SEQUENCES, job.backward ? job.width : (job.gates + 1) * job.width);
@@ -72,7 +84,17 @@ static ib_status recur(ib_context *context, const ib_plan *plan, recurrent_job j
                                       .flush_denormals = true});
 }
 
-#define SIGMOID(x) (1 / (1 + FAST(exp, -(x))))
+BY_LANES(sigmoid, logistic)
+BY_LANES(squash, tanh)
+
+// The loops below take a vector of units at a time, from unit i of w. GET(row, n) is their part of the
+// row's nth run of w numbers, such as one gate. Scalar code for the last few would cost as much as the rest.
+#define FOR_UNITS for (int64_t i = 0; i < w; i += LANES)
+#define GET(row, n) load_first((row) + (n) * w + i, w - i)
+#define PUT(row, n, value) store_first((row) + (n) * w + i, value, w - i)
+// Asks for the same units of the next step's row, which arrive while the weight is multiplied.
+#define FETCH(row, row_widths, runs)                                                                         \
+    for (int n = 0; n < (runs); n++) prefetch((row) + ((row_widths) * next_step + n) * w + i, 1)
 
 // `states` is (steps + 1, batch, width): every hidden state, then the last cell. `kept` has what backward
 // needs: the input, forget, candidate and output gates, and the cell.
@@ -84,23 +106,22 @@ INLINE const real *cell_before(const recurrent_job *job, int64_t step, int64_t s
 }
 
 static void lstm_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
-    int64_t w = job->width;
+    int64_t w = job->width, next_step = job->batch;
     const real *before = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
     times_weight(job, step, row_of(job, KEPT, step, first, 5), before, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++) {
         const real *x = row_of(job, PROJECTED, step, s, 4), *old = cell_before(job, step, s);
         real *g = row_of(job, KEPT, step, s, 5), *cell = g + 4 * w, *hidden = row_of(job, STATES, step, s, 1);
-        VECTORISED
-        for (int64_t i = 0; i < 2 * w; i++) g[i] = SIGMOID(g[i] + x[i]);
-        VECTORISED
-        for (int64_t i = 2 * w; i < 3 * w; i++) g[i] = FAST(tanh, g[i] + x[i]);
-        VECTORISED
-        for (int64_t i = 3 * w; i < 4 * w; i++) g[i] = SIGMOID(g[i] + x[i]);
-        VECTORISED
-        for (int64_t i = 0; i < w; i++) {
-            cell[i] = g[w + i] * old[i] + g[i] * g[2 * w + i];
-            hidden[i] = g[3 * w + i] * FAST(tanh, cell[i]);
+        FOR_UNITS {
+            FETCH(x, 4, 4);
+            FETCH(cell, 5, 1);
+            FETCH(hidden, 1, 1);
+            vector input = sigmoid(GET(g, 0) + GET(x, 0)), forget = sigmoid(GET(g, 1) + GET(x, 1));
+            vector candidate = squash(GET(g, 2) + GET(x, 2)), output = sigmoid(GET(g, 3) + GET(x, 3));
+            PUT(cell, 0, forget * GET(old, 0) + input * candidate);
+            PUT(g, 0, input), PUT(g, 1, forget), PUT(g, 2, candidate), PUT(g, 3, output);
         }
+        FOR_UNITS PUT(hidden, 0, GET(g, 3) * squash(GET(cell, 0)));
         if (step == job->steps - 1) copy_reals(row_of(job, STATES, job->steps, s, 1), cell, w);
     }
 }
@@ -117,7 +138,7 @@ KERNEL(TYPED(lstm)) {
 enum { INCOMING = PROJECTED, TO_PROJECTED = KEPT + 1, TO_HIDDEN, TO_CELL, TO_BIAS };
 
 static void lstm_step_back(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
-    int64_t w = job->width;
+    int64_t w = job->width, next_step = -job->batch;
     for (int64_t s = first; s < first + count; s++) {
         const real *g = row_of(job, KEPT, step, s, 5), *cell = g + 4 * w, *old = cell_before(job, step, s);
         const real *on_hidden = row_of(job, INCOMING, step, s, 1);
@@ -128,19 +149,21 @@ static void lstm_step_back(const recurrent_job *job, int64_t step, int64_t first
             memset(to_bias, 0, 4 * w * sizeof(real));
             copy_reals(to_cell, row_of(job, INCOMING, job->steps, s, 1), w);
         }
-        VECTORISED
-        for (int64_t i = 0; i < w; i++) {
-            real input = g[i], forget = g[w + i], candidate = g[2 * w + i], output = g[3 * w + i];
-            real squashed = FAST(tanh, cell[i]), dh = on_hidden[i] + to_hidden[i];
-            real dc = to_cell[i] + dh * output * (1 - squashed * squashed);
-            to[i] = dc * candidate * input * (1 - input);
-            to[w + i] = dc * old[i] * forget * (1 - forget);
-            to[2 * w + i] = dc * input * (1 - candidate * candidate);
-            to[3 * w + i] = dh * squashed * output * (1 - output);
-            to_cell[i] = dc * forget;
+        FOR_UNITS {
+            FETCH(g, 5, 4);
+            FETCH(old, 5, 1);
+            FETCH(on_hidden, 1, 1);
+            FETCH(to, 4, 4);
+            vector input = GET(g, 0), forget = GET(g, 1), candidate = GET(g, 2), output = GET(g, 3);
+            vector squashed = squash(GET(cell, 0)), dh = GET(on_hidden, 0) + GET(to_hidden, 0);
+            vector dc = GET(to_cell, 0) + dh * output * (1 - squashed * squashed);
+            vector gates[4] = {dc * candidate * input * (1 - input), dc * GET(old, 0) * forget * (1 - forget),
+                               dc * input * (1 - candidate * candidate),
+                               dh * squashed * output * (1 - output)};
+            PUT(to_cell, 0, dc * forget);
+            UNROLLED
+            for (int n = 0; n < 4; n++) PUT(to, n, gates[n]), PUT(to_bias, n, GET(to_bias, n) + gates[n]);
         }
-        VECTORISED
-        for (int64_t i = 0; i < 4 * w; i++) to_bias[i] += to[i];
     }
     times_weight(job, step, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_PROJECTED, step, first, 4),
                  count, NULL, false);
@@ -158,18 +181,19 @@ KERNEL(TYPED(lstm_gradient)) {
 // The operands are the LSTM's, with no cell, and `states` holds the hidden ones alone. `kept` has
 // the reset and update gates, the hidden state's share of the candidate, and the candidate.
 static void gru_step(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
-    int64_t w = job->width;
+    int64_t w = job->width, next_step = job->batch;
     const real *old = step ? row_of(job, STATES, step - 1, first, 1) : row_of(job, HIDDEN, 0, first, 1);
     times_weight(job, step, row_of(job, KEPT, step, first, 4), old, count, job->operands[BIAS], false);
     for (int64_t s = first; s < first + count; s++, old += w) {
         const real *x = row_of(job, PROJECTED, step, s, 3);
         real *g = row_of(job, KEPT, step, s, 4), *hidden = row_of(job, STATES, step, s, 1);
-        VECTORISED
-        for (int64_t i = 0; i < 2 * w; i++) g[i] = SIGMOID(g[i] + x[i]);
-        VECTORISED
-        for (int64_t i = 0; i < w; i++) {
-            real candidate = g[3 * w + i] = FAST(tanh, x[2 * w + i] + g[i] * g[2 * w + i]);
-            hidden[i] = candidate + g[w + i] * (old[i] - candidate);
+        FOR_UNITS {
+            FETCH(x, 3, 3);
+            FETCH(hidden, 1, 1);
+            vector reset = sigmoid(GET(g, 0) + GET(x, 0)), update = sigmoid(GET(g, 1) + GET(x, 1));
+            vector candidate = squash(GET(x, 2) + reset * GET(g, 2));
+            PUT(hidden, 0, candidate + update * (GET(old, 0) - candidate));
+            PUT(g, 0, reset), PUT(g, 1, update), PUT(g, 3, candidate);
         }
     }
 }
@@ -184,21 +208,27 @@ KERNEL(TYPED(gru)) {
 enum { TO_RECURRENT = TO_CELL };
 
 static void gru_step_back(const recurrent_job *job, int64_t step, int64_t first, int64_t count) {
-    int64_t w = job->width;
+    int64_t w = job->width, next_step = -job->batch;
     for (int64_t s = first; s < first + count; s++) {
         const real *g = row_of(job, KEPT, step, s, 4), *incoming = row_of(job, INCOMING, step, s, 1);
         const real *old = step ? row_of(job, STATES, step - 1, s, 1) : row_of(job, HIDDEN, 0, s, 1);
         real *to = row_of(job, TO_PROJECTED, step, s, 3), *recurrent = row_of(job, TO_RECURRENT, step, s, 3);
         real *to_hidden = row_of(job, TO_HIDDEN, 0, s, 1);
         if (step == job->steps - 1) memset(to_hidden, 0, w * sizeof(real));
-        VECTORISED
-        for (int64_t i = 0; i < w; i++) {
-            real reset = g[i], update = g[w + i], candidate = g[3 * w + i], dh = incoming[i] + to_hidden[i];
-            real dn = to[2 * w + i] = dh * (1 - update) * (1 - candidate * candidate);
-            recurrent[i] = to[i] = dn * g[2 * w + i] * reset * (1 - reset);
-            recurrent[w + i] = to[w + i] = dh * (old[i] - candidate) * update * (1 - update);
-            recurrent[2 * w + i] = dn * reset;
-            to_hidden[i] = dh * update;
+        FOR_UNITS {
+            FETCH(g, 4, 4);
+            FETCH(old, 1, 1);
+            FETCH(incoming, 1, 1);
+            FETCH(to, 3, 3);
+            FETCH(recurrent, 3, 3);
+            vector reset = GET(g, 0), update = GET(g, 1), candidate = GET(g, 3);
+            vector dh = GET(incoming, 0) + GET(to_hidden, 0),
+                   dn = dh * (1 - update) * (1 - candidate * candidate);
+            vector dr = dn * GET(g, 2) * reset * (1 - reset),
+                   dz = dh * (GET(old, 0) - candidate) * update * (1 - update);
+            PUT(to, 0, dr), PUT(to, 1, dz), PUT(to, 2, dn);
+            PUT(recurrent, 0, dr), PUT(recurrent, 1, dz), PUT(recurrent, 2, dn * reset);
+            PUT(to_hidden, 0, dh * update);
         }
     }
     times_weight(job, step, row_of(job, TO_HIDDEN, 0, first, 1), row_of(job, TO_RECURRENT, step, first, 3),

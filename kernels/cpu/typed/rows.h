@@ -37,13 +37,17 @@ INLINE double row_dot(const real *a, const real *b, int64_t length) {
     return total;
 }
 
-INLINE vector exponential(vector value) {
-    real lanes[LANES];
-    store(lanes, value);
-    VECTORISED
-    for (int lane = 0; lane < LANES; lane++) lanes[lane] = FAST(exp, lanes[lane]);
-    return load(lanes);
-}
+// Defines a function of vectors from one of scalar_math.h.
+#define BY_LANES(name, function)                                                                             \
+    INLINE vector name(vector value) {                                                                       \
+        real lanes[LANES];                                                                                   \
+        store(lanes, value);                                                                                 \
+        VECTORISED                                                                                           \
+        for (int lane = 0; lane < LANES; lane++) lanes[lane] = FAST(function, lanes[lane]);                  \
+        return load(lanes);                                                                                  \
+    }
+
+BY_LANES(exponential, exp)
 
 // Writes exp(row - top), and returns its sum.
 INLINE double exponentiate(real *out, const real *row, int64_t length, real top) {
