@@ -174,7 +174,7 @@ class Tensor(TensorMethods):
 
     def data_ptr(self) -> builtins.int:
         """Return the address of the first element."""
-        self._array.reveal()
+        exchange.export(self._array)
         return self._array.address
 
     def is_floating_point(self) -> builtins.bool:

@@ -17,7 +17,7 @@ typedef enum {
 } ib_dtype;
 
 // A kernel never aborts: it returns one of these, and Python raises.
-typedef enum { IB_OK, IB_OUT_OF_MEMORY, IB_BAD_INDEX, IB_ZERO_DIVISOR } ib_status;
+typedef enum { IB_OK, IB_OUT_OF_MEMORY, IB_BAD_INDEX, IB_ZERO_DIVISOR, IB_STOPPED } ib_status;
 
 enum { IB_MAX_RANK = 64 };
 
@@ -37,11 +37,23 @@ typedef struct {
     const int64_t *attributes;
 } ib_plan;
 
+// Where a replayed kernel keeps its packed weights from call to call.
+typedef struct {
+    void *memory;   // from ib_allocate
+    int packed_for; // the thread count that they were packed for; 0 when they are stale
+} ib_kept;
+
+ib_kept *ib_new_kept(void);
+void ib_release_kept(ib_kept *kept);
+
 // One per calling thread.
 typedef struct {
     void *scratch;       // blocks that are released when the kernel returns
     int64_t fault_value; // the bad index, or the bytes that could not be had
     int64_t fault_limit; // the size that the bad index was meant for
+    // Replay sets these for the length of one kernel; see cpu/chain.h and `packing_space`.
+    const void *epilogue;
+    ib_kept *kept;
 } ib_context;
 
 // Operands are the inputs and then the outputs. An absent optional input is NULL.
@@ -49,10 +61,40 @@ typedef int (*ib_kernel)(ib_context *context, const ib_plan *plan, void *const *
 
 ib_kernel ib_find_kernel(const char *name);
 
+// An operand of a replayed call: `offset` bytes into one of the blocks that the replay is given.
+typedef struct {
+    int64_t block, offset;
+} ib_place;
+
+typedef struct {
+    ib_kernel kernel;
+    const ib_plan *plan;
+    const ib_plan *epilogue; // of a chain that follows on the kernel's first output, or NULL
+    int64_t operand_count, epilogue_operand_count;
+    const ib_place *places; // the kernel's, and then the chain's
+    ib_kept *kept;          // or NULL, if the weights may change unannounced
+} ib_instruction;
+
+typedef struct {
+    const ib_instruction *instructions;
+    int64_t count;
+    char **blocks; // block 0 is NULL, for absent operands; replay makes block 1, the arena
+    int64_t arena_bytes;
+    void **operands; // room for those of any one instruction
+    int64_t *times;  // NULL, or room for the clock before each instruction and after the last
+    int64_t done;    // how many instructions have succeeded
+} ib_program;
+
+int ib_replay(ib_context *context, ib_program *program);
+// An elementwise op's number in a chain's plan, or -1.
+int ib_find_elementwise(const char *name);
+int64_t ib_clock(void); // in nanoseconds
+
 void *ib_allocate(int64_t bytes);
 void ib_release(void *memory);
 int64_t ib_live_bytes(void);
 int64_t ib_cached_bytes(void);
+void ib_empty_cache(void);
 
 int ib_thread_count(void);
 void ib_set_thread_count(int count);

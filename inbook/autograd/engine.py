@@ -92,8 +92,9 @@ class BackwardPass:
 
     def _step(self, node: Node, gradients: list[Any], wanted: Sequence[int]) -> None:
         check_unspent(node)
+        incoming: object  # None if a result may share memory with anything
         if isinstance(node, FunctionNode):
-            results, incoming = node.input_gradients(gradients), None
+            results, incoming = node.input_gradients(gradients), node if node.gives_new_memory else None
         else:
             assert isinstance(node, OpNode)
             incoming = gradients[0]._array.storage
@@ -201,7 +202,8 @@ def _saved_values(node: OpNode, places: Collection[int], with_history: bool) -> 
         if place not in places:
             continue
         if array.layout.is_number:
-            values[place] = array.pointer[0]
+            traced = array.storage.owner
+            values[place] = array.pointer[0] if traced is None else traced
             continue
         if array.storage.version != version:
             check_unchanged(node, array, version)

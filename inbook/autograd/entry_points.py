@@ -94,6 +94,8 @@ def backward(
         whole.run(roots)
     else:
         listener.on_backward(outputs, whole, roots)
+    if (tracer := current.state.tracer) is not None:
+        tracer.on_backward(outputs, True)
 
 
 def grad(
@@ -116,6 +118,8 @@ def grad(
         listener.on_grad(results)
     retain_graph = create_graph if retain_graph is None else retain_graph
     found = gradients_at(roots, _targets("grad", listed), retain_graph, bool(create_graph))
+    if (tracer := current.state.tracer) is not None:
+        tracer.on_backward(results, False)
     for place, (tensor, gradient) in enumerate(zip(listed, found, strict=True)):
         if gradient is None and materialize_grads:
             found[place] = zeros_like(tensor, requires_grad=create_graph)

@@ -53,6 +53,8 @@ class Context:
 
 
 class FunctionNode(Node):
+    gives_new_memory = False  # each gradient has its own, which nothing else refers to
+
     def __init__(
         self, function: type[Function], context: Context, inputs: Sequence[Any], outputs: Sequence[Any]
     ):

@@ -1,5 +1,6 @@
 """The C library for this processor, and the few calls into it that are not kernels."""
 
+import functools
 import os
 import types
 from collections.abc import Sequence
@@ -68,6 +69,7 @@ def new_context() -> CData:
     return ffi.new("ib_context *")
 
 
+@functools.cache
 def find_kernel(name: str) -> CData:
     kernel = lib.ib_find_kernel(name.encode())
     if not kernel:
@@ -76,11 +78,13 @@ def find_kernel(name: str) -> CData:
 
 
 class KernelPlan:
-    """An `ib_plan`, and the memory that it points into."""
+    """A kernel with its `ib_plan`, and the memory that the plan points into. No name means no work."""
 
-    __slots__ = ("_parts", "pointer")
+    __slots__ = ("_parts", "attributes", "function", "layouts", "name", "pointer")
 
-    def __init__(self, layouts: Sequence[Any], attributes: Sequence[int]) -> None:
+    def __init__(self, name: str, layouts: Sequence[Any], attributes: Sequence[int]) -> None:
+        self.name, self.layouts, self.attributes = name, layouts, attributes
+        self.function: CData = find_kernel(name) if name else None
         numbers = ffi.new("int64_t[]", [n for layout in layouts for n in (*layout.shape, *layout.strides)])
         rows, place = [], numbers + 0
         for layout in layouts:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inbook.backend.library import ffi
-from inbook.core.array import Array, number_array
+from inbook.core.array import Array, number_array, traced_array
 from inbook.core.dtypes import int64
 from inbook.core.errors import explained, not_a_tensor
 from inbook.core.layout import Layout
@@ -18,6 +18,7 @@ from inbook.core.plan import Plan, build_plan
 from inbook.core.source import Cut, Origin, calling_source, cut_origin
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, wrap
+from inbook.core.traced import Traced
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -62,6 +63,8 @@ def apply_all(
             array = _ABSENT
         elif type(operand) is float:
             array = number_array(operand)
+        elif type(operand) is Traced:
+            array = traced_array(operand)
         else:
             array = number_array(_as_number(op, len(arrays), operand))
         layout, pointer = array.layout, array.pointer  # in one step: another thread may reveal() the array
@@ -79,12 +82,11 @@ def apply_all(
             origin = cut_origin(origin, "integer" if state.grad_enabled else "no_grad", origin[1])
         elif cut is not None:
             origin = cut_origin(origin, cut.reason, cut.source)
-    if into is not None:
-        _prepare_write(plan, node, inputs, arrays, into, origin)
+    values = arrays if into is None else _prepare_write(plan, node, inputs, arrays, into, origin)
     for position in plan.written:
         _mark_written(arrays[position], origin)
     try:
-        outputs = plan.run(state.context, arrays, pointers, into)
+        outputs = plan.run(state, arrays, pointers, into)
     except (RuntimeError, MemoryError) as error:
         raise _with_operands(error, op, inputs) from None
 
@@ -93,9 +95,9 @@ def apply_all(
         results.append(wrap(output, origin))
     if node is not None:
         node.start(origin, state.scope)
-        arrays += outputs
+        values += outputs
         for place in node.recipe.kept:
-            if (array := arrays[place]) is not _ABSENT:
+            if (array := values[place]) is not _ABSENT:
                 node.saved.append((place, array, array.storage.version))
         results[0]._edge = (node, 0)
     if op.is_view and (node is not None or not needs_gradient):
@@ -191,11 +193,13 @@ def misfit(result: Layout, target: Layout) -> str | None:
 
 def _prepare_write(
     plan: Plan, node: OpNode | None, inputs: Sequence[Any], arrays: list[Any], into: Array, origin: Origin
-) -> None:
+) -> list[Any]:
+    """Announce the write, and return the inputs as backward must have them."""
     if fault := misfit(plan.results[0], into.layout):
         raise _with_operands(RuntimeError(f"{plan.op.name}: {fault}"), plan.op, inputs)
-    # A rule that needs an input's old value gets a copy. The kernel still reads the original.
+    values = arrays.copy()
     for place in node.recipe.kept if node else ():
         if place < len(arrays) and arrays[place] is not _ABSENT and arrays[place].storage is into.storage:
-            arrays[place] = arrays[place].converted(arrays[place].layout.like())
+            values[place] = arrays[place].converted(arrays[place].layout.like())
     _mark_written(into, origin)
+    return values

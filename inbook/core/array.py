@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
-from inbook.backend.library import CData, KernelPlan, allocate, ffi, find_kernel
+from inbook.backend.library import CData, KernelPlan, allocate, ffi
 from inbook.core.layout import NUMBERS, Layout, copy_walks
 from inbook.core.state import current
 
 if TYPE_CHECKING:
     from inbook.core.source import Origin
-
-_copy = find_kernel("copy")
+    from inbook.core.traced import Traced
 
 
 class Storage:
@@ -24,6 +23,7 @@ class Storage:
     original: Storage | None = None  # of a `.data` alias
     last_change: Origin | None = None  # like `last_write`, but an alias's writes count as its original's
     is_shared = False  # with NumPy or a `.data` alias, which may write to it unseen
+    is_exported = False  # NumPy or another library can write to it, which leaves no `last_change`
     is_read_only = False
 
     def __init__(self, owner: object) -> None:
@@ -31,7 +31,7 @@ class Storage:
 
 
 class Array:
-    __slots__ = ("layout", "pointer", "storage")
+    __slots__ = ("__weakref__", "layout", "pointer", "storage")
 
     def __init__(self, layout: Layout, pointer: CData, storage: Storage) -> None:
         self.layout = layout
@@ -55,8 +55,11 @@ class Array:
         # Each pair is read in one step, so that another thread's reveal() can't come between.
         layout, pointer = self.layout, self.pointer
         source_layout, source_pointer = source.layout, source.pointer
-        plan = _copy_plan(source_layout, layout)
-        _copy(current.state.context, plan.pointer, (source_pointer, pointer))
+        plan, state = _copy_plan(source_layout, layout), current.state
+        if state.tracer is None:
+            plan.function(state.context, plan.pointer, (source_pointer, pointer))
+        else:
+            state.tracer.launch(plan, [source], [self], None)
 
     def reveal(self) -> None:
         """Put hidden channels-last memory into the order that it reports.
@@ -67,13 +70,22 @@ class Array:
         hidden = self.layout
         if hidden.hidden:
             plain = self.converted(hidden.reported)
+            if (tracer := current.state.tracer) is not None:
+                tracer.on_reveal(self, plain)
             if self.layout is hidden:  # or another thread was quicker
                 self.layout, self.pointer, self.storage.owner = plain.layout, plain.pointer, plain.pointer
 
 
 def new_array(layout: Layout) -> Array:
     memory = allocate(layout.nbytes)
-    return Array(layout, memory, Storage(memory))
+    return announced(Array(layout, memory, Storage(memory)))
+
+
+def announced(array: Array, whole: Array | None = None) -> Array:
+    """Tell any tracer of an array that no kernel made: a new one, or a view of `whole`."""
+    if (tracer := current.state.tracer) is not None:
+        tracer.on_new(array) if whole is None else tracer.on_view(array, whole)
+    return array
 
 
 _C_TYPES = {bool: ffi.typeof("uint8_t *"), int: ffi.typeof("int64_t *"), float: ffi.typeof("double *")}
@@ -88,6 +100,13 @@ def number_array(number: float) -> Array:
         raise OverflowError("an integer operand does not fit in 64 bits; write it as a float") from None
 
 
+def traced_array(number: Traced) -> Array:
+    """A number whose storage tells where it came from."""
+    array = number_array(float(number.value))
+    array.storage = Storage(number)
+    return array
+
+
 @functools.lru_cache(maxsize=1024)
 def _copy_plan(source: Layout, target: Layout) -> KernelPlan:
-    return KernelPlan(copy_walks(source, target), [0])
+    return KernelPlan("copy", copy_walks(source, target), [0])

@@ -9,6 +9,7 @@ from inbook.core.state import current
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
+    from inbook.core.source import Source
     from inbook.core.tensor_base import TensorBase
 
 
@@ -42,6 +43,13 @@ class Listener(Protocol):
 
     def on_batch(self, loader: Any, number: int) -> None: ...
 
+    def orders_for_replay(self) -> tuple[float, bool] | None:
+        """None if the next pass must run eagerly. Or else the highest loss that needs no look, and whether
+        to check the gradients: a compiled step that fails those is undone, and runs eagerly after all."""
+
+    def on_replayed(self, backward: Source, made: Source, loss: float, optimizers: Sequence[Any]) -> None:
+        """A compiled step has run unheard, with one `backward()` of a loss `made` at some line."""
+
 
 def announce_loss(function: str, input: Tensor, target: Tensor) -> None:
     """Most losses are composed of plain ops, which don't tell a prediction from its target."""
@@ -50,5 +58,8 @@ def announce_loss(function: str, input: Tensor, target: Tensor) -> None:
 
 
 def announce_read(tensor: TensorBase) -> None:
-    if (listener := current.state.listener) is not None:
-        listener.on_read(tensor)
+    state = current.state
+    if state.listener is not None:
+        state.listener.on_read(tensor)
+    if state.tracer is not None:
+        state.tracer.on_escape("reads a tensor's values into Python")

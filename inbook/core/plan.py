@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from inbook.backend.library import CData, KernelPlan, allocate, find_kernel, lib, out_of_memory
+from inbook.backend.library import CData, KernelPlan, allocate, lib, out_of_memory
 from inbook.core.array import Array, Storage
 from inbook.core.errors import BadIndexError
 from inbook.core.layout import Layout
@@ -13,6 +14,7 @@ from inbook.core.op import Call, Op, View
 
 if TYPE_CHECKING:
     from inbook.core.node import Recipe
+    from inbook.core.state import State
 
 
 class Plan:
@@ -22,9 +24,12 @@ class Plan:
         self.written = [p for p, layout in enumerate(inputs) if layout and op.writes and op.writes(p)]
         self.recipes: dict[tuple[int, ...], Recipe] = {}
 
-    def run(
-        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
-    ) -> list[Array]:
+    @functools.cached_property
+    def multiply_adds(self) -> int:
+        count = self.op.multiply_adds
+        return count(self.results[0], *self.inputs) if count else 0
+
+    def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
         """Compute the results. With `into`, the only result is that array."""
         raise NotImplementedError
 
@@ -34,14 +39,15 @@ class ViewPlan(Plan):
         super().__init__(op, inputs, attributes, [view.layout])
         self.view = view
 
-    def run(
-        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
-    ) -> list[Array]:
+    def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
         layout, offset, steps = self.view
         for place, step in enumerate(steps, 1):
             offset += step * pointers[place][0]
         arrays[0].reveal()
-        return [arrays[0].view(layout, offset if layout.numel else 0)]
+        view = arrays[0].view(layout, offset if layout.numel else 0)
+        if state.tracer is not None:
+            state.tracer.on_view(view, arrays[0])
+        return [view]
 
 
 class DirectPlan(Plan):
@@ -51,12 +57,9 @@ class DirectPlan(Plan):
         super().__init__(op, inputs, attributes, call.results or call.outputs)
         self.outputs = call.outputs
         has_work = not call.outputs or any(layout.numel for layout in call.outputs)
-        self.kernel = find_kernel(call.kernel) if has_work else None
-        self.for_kernel = KernelPlan(call.layouts, call.attributes)
+        self.kernel = KernelPlan(call.kernel if has_work else "", call.layouts, call.attributes)
 
-    def run(
-        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
-    ) -> list[Array]:
+    def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
         outputs = []
         if into is not None and into.layout.serves_as(self.outputs[0]):
             outputs.append(into)
@@ -66,22 +69,26 @@ class DirectPlan(Plan):
                 memory = allocate(layout.nbytes)
                 outputs.append(Array(layout, memory, Storage(memory)))
                 pointers.append(memory)
-        if self.kernel is not None and (status := self.kernel(context, self.for_kernel.pointer, pointers)):
-            raise self._failure(status, context)
+        kernel = self.kernel
+        if state.tracer is None:
+            status = kernel.function is not None and kernel.function(state.context, kernel.pointer, pointers)
+        else:
+            status = state.tracer.launch(kernel, arrays, outputs, self)
+        if status:
+            raise failure(self.op, status, state.context)
         if into is not None and outputs[0] is not into:
             into.assign(outputs[0])
             return [into]
         return outputs
 
-    def _failure(self, status: int, context: CData) -> Exception:
-        if status == lib.IB_OUT_OF_MEMORY:
-            return out_of_memory(context.fault_value)
-        if status == lib.IB_ZERO_DIVISOR:
-            return RuntimeError(f"{self.op.name}: ZeroDivisionError, since an integer divisor is zero")
-        index, size = context.fault_value, context.fault_limit
-        return BadIndexError(
-            f"{self.op.name}: {self.op.bad_index.format(index=index, size=size, last=size - 1)}"
-        )
+
+def failure(op: Op, status: int, context: CData) -> Exception:
+    if status == lib.IB_OUT_OF_MEMORY:
+        return out_of_memory(context.fault_value)
+    if status == lib.IB_ZERO_DIVISOR:
+        return RuntimeError(f"{op.name}: ZeroDivisionError, since an integer divisor is zero")
+    index, size = context.fault_value, context.fault_limit
+    return BadIndexError(f"{op.name}: {op.bad_index.format(index=index, size=size, last=size - 1)}")
 
 
 class StagedPlan(DirectPlan):
@@ -98,16 +105,15 @@ class StagedPlan(DirectPlan):
         super().__init__(op, inputs, attributes, call)
         self.staged = staged
 
-    def run(
-        self, context: CData, arrays: list[Any], pointers: list[CData], into: Array | None
-    ) -> list[Array]:
-        copies = {position: arrays[position].converted(layout) for position, layout in self.staged.items()}
-        for position, copy in copies.items():
+    def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
+        read = arrays.copy()
+        for position, layout in self.staged.items():
+            read[position] = copy = arrays[position].converted(layout)
             pointers[position] = copy.pointer
-        outputs = super().run(context, arrays, pointers, into)
+        outputs = super().run(state, read, pointers, into)
         for position in self.written:
-            if position in copies:
-                arrays[position].assign(copies[position])
+            if position in self.staged:
+                arrays[position].assign(read[position])
         if into is not None:
             return outputs
         return [

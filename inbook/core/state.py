@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from inbook.core.listener import Listener
     from inbook.core.source import Source
+    from inbook.core.tracer import Tracer
 
 # The modules whose forward() is running, as a linked list from the innermost outwards:
 # (module, its class, the enclosing scope). The module is held weakly, or one that keeps an
@@ -23,7 +24,16 @@ Scope: TypeAlias = "tuple[weakref.ref[Any], type, Scope] | None"
 
 
 class State:
-    __slots__ = ("before_write", "context", "grad_enabled", "listener", "observer", "scope", "source")
+    __slots__ = (
+        "before_write",
+        "context",
+        "grad_enabled",
+        "listener",
+        "observer",
+        "scope",
+        "source",
+        "tracer",
+    )
 
     def __init__(self) -> None:
         self.context = library.new_context()
@@ -34,6 +44,7 @@ class State:
         # Called after every op, with (op, inputs, attributes, outputs).
         self.observer: Callable[..., None] | None = None
         self.listener: Listener | None = None
+        self.tracer: Tracer | None = None
         # Called with each existing array that an op is about to write to.
         self.before_write: Callable[[Any], None] | None = None
 
@@ -60,7 +71,7 @@ def observed_by(observer: Callable[..., None] | None, listener: Listener | None 
 
 
 def _forget_observers() -> None:
-    current.state.observer = current.state.listener = None
+    current.state.observer = current.state.listener = current.state.tracer = None
 
 
 os.register_at_fork(after_in_child=_forget_observers)

@@ -168,7 +168,7 @@ class Watcher:
     # Backward
 
     def on_backward(self, outputs: Sequence[Tensor], backward: Any, roots: Any) -> None:
-        state, evidence, sampler, interrupts = self.state, self.evidence, self.sampler, self.interrupts
+        state, sampler, interrupts = self.state, self.sampler, self.interrupts
         if interrupts.pending and not interrupts.is_stepping:
             interrupts.deliver()
         if not outputs:
@@ -182,12 +182,7 @@ class Watcher:
             # With no observer there is one loss so far, so its own line is enough to know it by.
             loop = self._loops.get((id(made[0]), made[1])) if observer is None else None
             loop = loop or self._loop_at(calling_source(), made)
-            if loop.step == evidence.steps:
-                evidence.steps += 1
-            else:
-                loop.facts.shared_steps += 1
-            loop.step = evidence.steps
-            loop.curve._add(evidence.steps, value)
+            self._count_pass(loop, value)
             if observer is not None or not -math.inf < value <= loop.highest:
                 if transcript.count > self._most_calls:
                     self._most_calls = 2 * transcript.count
@@ -212,6 +207,15 @@ class Watcher:
                 self._refresh()
         finally:
             state.observer, state.listener = observer, self
+
+    def _count_pass(self, loop: Loop, value: float) -> None:
+        evidence = self.evidence
+        if loop.step == evidence.steps:
+            evidence.steps += 1
+        else:
+            loop.facts.shared_steps += 1
+        loop.step = evidence.steps
+        loop.curve._add(evidence.steps, value)
 
     def _loop_at(self, source: Source, made: Source) -> Loop:
         evidence, place = self.evidence, self.names.place(source)
@@ -250,20 +254,39 @@ class Watcher:
         if self.state.observer is not None and len(self.transcript.differentiated) < MOST_ENTRIES:
             self.transcript.differentiated += map(self.tape.refer, outputs)
 
+    # Compiled steps
+
+    def orders_for_replay(self) -> tuple[float, bool] | None:
+        sampler, interrupts = self.sampler, self.interrupts
+        if sampler.audits or len(sampler.loops) != 1 or interrupts.is_stepping or self.transcript.count:
+            return None
+        loop = sampler.loops[0]
+        if loop.facts.count + 1 >= loop.next_sample:  # this pass must prepare for a sample
+            return None
+        if interrupts.pending:
+            interrupts.deliver()
+        interrupts.is_held = True
+        return loop.highest, not loop.is_tame and loop.sentinels is not None
+
+    def on_replayed(self, backward: Source, made: Source, loss: float, optimizers: Sequence[Any]) -> None:
+        with observed_by(None):
+            loop = self._loops.get((id(made[0]), made[1])) or self._loop_at(backward, made)
+            self._count_pass(loop, loss)
+            loop.facts.count += 1
+            for optimizer in optimizers:
+                self._count_step(optimizer)
+            if self.ledger.waiting:
+                self.ledger.check_waiting()
+            if perf_counter() >= self._next_refresh:
+                self._refresh()
+
     # Updates
 
     def on_step(self, optimizer: Any, step: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         interrupts, state = self.interrupts, self.state
         if interrupts.is_stepping:  # a subclass's call of its base, or a wrapper's of what it wraps
             return step(optimizer, *args, **kwargs)
-        facts = (self._optimizers.get(id(optimizer)) or self._new_optimizer(optimizer))[1]
-        facts.steps += 1
-        interrupts.patience = LONGEST_WAIT
-        rate = optimizer.param_groups[-1].get("lr")
-        if rate is not None and (not facts.rate.values or rate != facts.last_rate):
-            facts.last_rate = float(rate)
-            facts.rate._add(self.evidence.steps, facts.last_rate)
-        observer = state.observer
+        facts, observer = self._count_step(optimizer), state.observer
         try:
             interrupts.is_stepping = True
             if args or kwargs:  # a closure, whose passes are watched like any others
@@ -279,6 +302,16 @@ class Watcher:
         if interrupts.pending and interrupts.is_overdue():
             interrupts.deliver()
         return result
+
+    def _count_step(self, optimizer: Any) -> OptimizerFacts:
+        facts = (self._optimizers.get(id(optimizer)) or self._new_optimizer(optimizer))[1]
+        facts.steps += 1
+        self.interrupts.patience = LONGEST_WAIT
+        rate = optimizer.param_groups[-1].get("lr")
+        if rate is not None and (not facts.rate.values or rate != facts.last_rate):
+            facts.last_rate = float(rate)
+            facts.rate._add(self.evidence.steps, facts.last_rate)
+        return facts
 
     def _new_optimizer(self, optimizer: Any) -> tuple[Any, OptimizerFacts]:
         evidence, stepped = self.evidence, self.names.place(calling_source())

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from inbook.backend.library import CData, KernelPlan, ffi, find_kernel
+from inbook.backend.library import CData, KernelPlan, ffi
 from inbook.core.layout import Layout, walk
 from inbook.core.state import current
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 BINS, MOST_LISTED = 24, 32
 _FIGURES = struct.Struct(f"8d{2 * BINS}s{2 * BINS}s")
 _RECORD = ffi.typeof(f"double[{_FIGURES.size // 8 + MOST_LISTED}]")
-_kernel, _distances_kernel = find_kernel("measure"), find_kernel("distances")
 
 
 class Statistics(NamedTuple):
@@ -60,7 +59,8 @@ class Statistics(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _plan(layout: Layout, roughly: bool) -> KernelPlan:
-    return KernelPlan([walk(layout, order=layout.order if layout.numel > MOST_LISTED else None)], [roughly])
+    order = layout.order if layout.numel > MOST_LISTED else None
+    return KernelPlan("measure", [walk(layout, order=order)], [roughly])
 
 
 def measure(tensor: Tensor, roughly: bool = False) -> Statistics:
@@ -68,7 +68,7 @@ def measure(tensor: Tensor, roughly: bool = False) -> Statistics:
     array, record = tensor._array, ffi.new(_RECORD)
     layout, pointer = array.layout, array.pointer
     plan = _plan(layout, roughly)
-    _kernel(current.state.context, plan.pointer, (pointer, record))
+    plan.function(current.state.context, plan.pointer, (pointer, record))
     count = layout.numel
     numbers = tuple(ffi.unpack(record + _FIGURES.size // 8, count)) if count <= MOST_LISTED else ()
     return Statistics._make((count, *_FIGURES.unpack_from(ffi.buffer(record)), numbers))
@@ -78,14 +78,15 @@ def measure(tensor: Tensor, roughly: bool = False) -> Statistics:
 def _distances_plan(layouts: tuple[Layout, ...], has_others: bool) -> KernelPlan:
     count = len(layouts) // (1 + has_others)
     orders = [layout.order for layout in layouts[:count]] * (1 + has_others)
-    return KernelPlan([walk(each, order=order) for each, order in zip(layouts, orders, strict=True)], [count])
+    walks = [walk(each, order=order) for each, order in zip(layouts, orders, strict=True)]
+    return KernelPlan("distances", walks, [count])
 
 
 def distances(arrays: Sequence[Array], others: Sequence[Array] = ()) -> list[float]:
     """Each array's Euclidean distance from its fellow among `others`, or else from zero, in one call."""
     found, every = ffi.new("double[]", len(arrays)), (*arrays, *others)
     plan = _distances_plan(tuple([array.layout for array in every]), bool(others))
-    _distances_kernel(current.state.context, plan.pointer, [found, *[array.pointer for array in every]])
+    plan.function(current.state.context, plan.pointer, [found, *[array.pointer for array in every]])
     return list(found)
 
 
@@ -107,5 +108,5 @@ class GradientCheck:
             pointers[0] = self._found = ffi.new("double[]", len(layouts))
         if not layouts:
             return True
-        _distances_kernel(context, self._plan.pointer, pointers)
+        self._plan.function(context, self._plan.pointer, pointers)
         return bool((self._found[0] if len(layouts) == 1 else sum(self._found)) < math.inf)

@@ -12,6 +12,7 @@ from inbook.core.errors import explained, type_name
 from inbook.core.layout import Layout, Shape
 from inbook.core.mends import stretch_clash
 from inbook.core.tensor_base import TensorBase
+from inbook.core.traced import as_float
 
 
 def integer(name: str, value: Any) -> int:
@@ -46,7 +47,7 @@ def per_axis(name: str, value: Any, axes: int) -> Shape:
 def real_number(name: str, value: Any) -> float:
     if not hasattr(value, "__float__"):
         raise explained(TypeError(f"{name} must be a number, got {type_name(value)}"))
-    return float(value)
+    return as_float(value)
 
 
 def wrap_dim(dim: int, ndim: int) -> int:

@@ -12,6 +12,7 @@ from inbook.core.apply import apply
 from inbook.core.errors import explain_again, explained, not_a_tensor, require_tensor
 from inbook.core.mends import broadcast_clash
 from inbook.core.tensor_base import TensorBase
+from inbook.core.traced import as_float
 from inbook.ops.arguments import shapes_of
 from inbook.ops.copying import cast, check_fits, named
 from inbook.ops.elementwise import Operand, Types, binary, elementwise
@@ -129,7 +130,7 @@ def fill_value(function: str, input: Tensor, value: Operand) -> Operand:
     if not isinstance(value, int | float | np.number | np.bool_):
         raise not_a_tensor(function, "value", value, "a Tensor or a number")
     check_fits(value, input.dtype)
-    converted: float = (bool, int, float)[input.dtype.category](value)
+    converted: float = (bool, int, as_float)[input.dtype.category](value)
     return converted
 
 

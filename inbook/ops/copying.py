@@ -8,7 +8,7 @@ import numpy as np
 
 from inbook.core import devices, dtypes
 from inbook.core.apply import apply
-from inbook.core.array import Array, Storage
+from inbook.core.array import Array, Storage, announced
 from inbook.core.devices import check_device, device, memory_format
 from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
@@ -166,6 +166,6 @@ def unwatched(input: Tensor) -> Tensor:
     storage.is_shared = array.storage.is_shared = True
     storage.is_read_only = array.storage.is_read_only
     storage.original = array.storage.original or array.storage
-    alias = made_here(Array(array.layout, array.pointer, storage), "data")
+    alias = made_here(announced(Array(array.layout, array.pointer, storage), array), "data")
     cut_here(alias, input, "detach")
     return alias

@@ -9,11 +9,12 @@ import numpy as np
 
 from inbook.backend.library import ffi
 from inbook.core import dtypes
-from inbook.core.array import Array, Storage
+from inbook.core.array import Array, Storage, announced
 from inbook.core.errors import explained, type_name
 from inbook.core.layout import contiguous, strided
 from inbook.core.listener import announce_read
 from inbook.core.tensor_base import edge_of, made_here
+from inbook.core.tracer import announce_escape
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -42,9 +43,10 @@ def is_shareable(values: np.ndarray) -> bool:
 def array_from_numpy(values: np.ndarray, dtype: dtypes.dtype | None = None) -> Array:
     strides = [stride // values.itemsize for stride in _strides_of(values)]
     storage = Storage(values)
-    storage.is_shared, storage.is_read_only = True, not values.flags.writeable
+    storage.is_shared = storage.is_exported = True
+    storage.is_read_only = not values.flags.writeable
     layout = strided(dtype or _FROM_NUMPY[values.dtype], values.shape, strides)
-    return Array(layout, ffi.cast("char *", values.ctypes.data), storage)
+    return announced(Array(layout, ffi.cast("char *", values.ctypes.data), storage))
 
 
 def from_numpy(ndarray: np.ndarray, /) -> Tensor:
@@ -83,9 +85,16 @@ class _Exported:
         }
 
 
-def shared_ndarray(array: Array) -> np.ndarray:
+def export(array: Array) -> None:
+    """From now on, code that inbook can't see may read and write this array."""
+    announce_escape("hands a tensor's memory to another library")
     array.reveal()
-    array.storage.is_shared = True
+    storage = array.storage
+    storage.is_shared = (storage.original or storage).is_exported = True
+
+
+def shared_ndarray(array: Array) -> np.ndarray:
+    export(array)
     return np.asarray(_Exported(array))
 
 

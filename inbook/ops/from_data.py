@@ -13,7 +13,8 @@ from inbook.core.dtypes import dtype
 from inbook.core.errors import type_name
 from inbook.core.layout import MAX_RANK, contiguous
 from inbook.core.tensor_base import is_a_tensor, made_here
-from inbook.ops.copying import cast, check_fits, detach, to
+from inbook.core.traced import Traced
+from inbook.ops.copying import cast, check_fits, detach, filled, to
 from inbook.ops.creation import Device, Options, chosen_dtype, finished
 from inbook.ops.exchange import array_from_numpy, from_numpy, is_shareable, to_numpy
 
@@ -84,6 +85,8 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     wanted = None if options.get("dtype") is None else chosen
     if is_a_tensor(data):
         return finished(to(detach(data), dtype=wanted, copy=True), "tensor", options)
+    if type(data) is Traced and type(data.value) is float and chosen.is_floating_point:
+        return finished(filled(contiguous(chosen, ()), data), "tensor", options)  # type: ignore[arg-type]
     values, wanted = _read(data, wanted)
     array = array_from_numpy(values).converted(contiguous(wanted, values.shape))
     return finished(made_here(array, "tensor"), "tensor", options)

@@ -14,7 +14,9 @@ from inbook.core.array import new_array
 from inbook.core.devices import CPU, check_device, device
 from inbook.core.layout import Layout, contiguous, walk
 from inbook.core.op import Call, Kind, Op
+from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, made_here
+from inbook.core.tracer import announce_escape
 from inbook.ops.copying import clone
 from inbook.ops.exchange import item
 from inbook.ops.in_place import apply_in_place, copy_
@@ -87,6 +89,7 @@ class Generator:
 
     def initial_seed(self) -> int:
         """Return the seed that the stream started from."""
+        announce_escape("reads a generator's seed")
         return int(ffi.cast("uint64_t *", self._ready_state()._array.pointer)[0])
 
     def get_state(self) -> Tensor:
@@ -116,9 +119,10 @@ class Generator:
                 else apply_in_place(op, target, inputs, (layout,))
             )
 
-    def draw_key(self) -> int:
-        """64 random bits, to start a parallel stream."""
-        return int(item(self.draw(RANDOM_INTEGERS, (-(2**63), 2**63 - 1), _ONE_INTEGER)))
+    def draw_key(self) -> Tensor | int:
+        """64 random bits, to start a parallel stream. They stay a tensor where a replay must draw others."""
+        key = self.draw(RANDOM_INTEGERS, (-(2**63), 2**63 - 1), _ONE_INTEGER)
+        return int(item(key)) if current.state.tracer is None else key
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (), self.get_state()

@@ -15,6 +15,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import contiguous, strided
 from inbook.core.state import current
 from inbook.core.tensor_base import made_here
+from inbook.core.tracer import announce_escape
 from inbook.ops.arguments import integer, integers, spread
 from inbook.ops.exchange import array_from_numpy
 from inbook.ops.in_place import region
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def _whole_block(tensor: Tensor, of: dtype) -> Tensor:
     """All the memory that a tensor is a view of, as one row."""
+    announce_escape("looks at a tensor's storage")
     array = tensor._array
     array.reveal()
     owner: Any = array.storage.owner

@@ -17,6 +17,7 @@ from inbook.core.errors import not_a_tensor, note_where_built
 from inbook.core.node import moment
 from inbook.core.op import Op
 from inbook.core.state import current
+from inbook.core.traced import as_float
 from inbook.ops.arguments import real_number
 from inbook.ops.creation import full_like, zeros
 from inbook.ops.updates import SETTINGS
@@ -28,9 +29,12 @@ Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str,
 def _announced(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def announced(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        if (listener := current.state.listener) is None:
+        state = current.state
+        if state.tracer is not None:
+            state.tracer.on_step(self)
+        if state.listener is None:
             return step(self, *args, **kwargs)
-        return listener.on_step(self, step, args, kwargs)
+        return state.listener.on_step(self, step, args, kwargs)
 
     return announced
 
@@ -211,7 +215,7 @@ class FusedOptimizer(Optimizer):
             group["weight_decay"],
             *self._own_settings(group),
         )
-        operands: list[Any] = [*map(float, settings), *[None] * (SETTINGS - len(settings))]
+        operands: list[Any] = [*map(as_float, settings), *[None] * (SETTINGS - len(settings))]
         names = self._buffer_names(group)
         has_state = any(names)
         for parameter in group["params"]:

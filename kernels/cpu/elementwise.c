@@ -1,12 +1,9 @@
 // Elementwise ops with broadcasting, at any rank.
 // Operands: up to four inputs, then out. Attribute: the dtype that they promote to.
+#include "chain.h"
 #include "shared/arithmetic.h"
 #include "shared/special.h"
 #include "stream.h"
-
-enum { MAX_INPUTS = 4 };
-
-typedef void flat_loop(int64_t count, const void *const inputs[MAX_INPUTS], void *out);
 
 typedef struct {
     flat_loop *loop;
@@ -14,8 +11,6 @@ typedef struct {
     stream inputs[MAX_INPUTS], out;
     int64_t count;
 } map_job;
-
-static bool is_one_value(const stream *s) { return s->layout->rank == 1 && s->layout->strides[0] == 0; }
 
 static bool map_in_place(const map_job *job, int64_t start, int64_t count) {
     const void *values[MAX_INPUTS] = {0};
@@ -113,3 +108,15 @@ static bool has_integer_zero_divisor(const ib_plan *plan, void *const *operands)
 #define ANY_TYPE(name, expression) BY_TYPE(name, expression, expression)
 
 #include "shared/elementwise_ops.h"
+
+// The same list again, as a table of the loops that a chain can join.
+#undef FLOATING
+#undef INTEGRAL
+#undef CHECKED
+#define FLOATING(name, expression) {#name, name##_floats, name##_doubles},
+#define INTEGRAL(name, expression)
+#define CHECKED(name, divides, on_floats, on_integers) FLOATING(name, on_floats)
+
+const named_loops elementwise_loops[] = {
+#include "shared/elementwise_ops.h"
+    {NULL, NULL, NULL}};

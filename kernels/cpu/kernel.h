@@ -35,6 +35,8 @@ INLINE double number(const void *operand) { return *(const double *)operand; }
 // Memory that lasts until the kernel returns. On NULL, return IB_OUT_OF_MEMORY.
 void *scratch(ib_context *context, int64_t bytes);
 void release_scratch(ib_context *context);
+// Like scratch, for a kernel's packed weights. In a replay they may be there still, from the last call.
+void *packing_space(ib_context *context, int64_t bytes, bool *is_packed);
 
 // Work for the thread pool: run(job, index, workspace) for each index below count, in any order.
 // Results must not depend on which thread runs a task, so that any thread count gives the same bits.

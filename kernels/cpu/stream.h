@@ -22,6 +22,8 @@ INLINE ib_dtype working_type(ib_dtype dtype) {
     return dtype <= IB_INT64 ? IB_INT64 : dtype == IB_FLOAT64 ? IB_FLOAT64 : IB_FLOAT32;
 }
 
+INLINE bool is_one_value(const stream *s) { return s->layout->rank == 1 && s->layout->strides[0] == 0; }
+
 // Each of these is about the `count` elements from `start` on, counted in row-major order.
 
 // Their address, if they lie in memory just as they are seen; otherwise NULL.

@@ -12,7 +12,6 @@ from weakref import ref
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import no_grad
-from inbook.compiler import compile as compiled
 from inbook.core import dtypes
 from inbook.core.errors import explained, name_the_layer, note_where_built
 from inbook.core.hooks import HookHandle
@@ -130,8 +129,10 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def compile(self, **settings: Any) -> None:
-        """Check the settings of `inbook.compile`. The module goes on running eagerly."""
-        compiled(self, **settings)
+        """Compile this module's calls from now on. The settings are those of `inbook.compile`."""
+        from inbook.compiler import compile
+
+        self.__class__ = type(compile(self, **settings))
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

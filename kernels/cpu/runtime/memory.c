@@ -74,6 +74,12 @@ static void shrink_cache(int64_t bytes) {
     }
 }
 
+void ib_empty_cache(void) {
+    monitor_lock(HEAP);
+    shrink_cache(0);
+    monitor_unlock(HEAP);
+}
+
 // Linux promises memory that it lacks, and kills the process that touches it. So refuse first.
 static bool fits(int64_t bytes) {
     if (bytes > heap.total - heap.live) return false;
@@ -142,6 +148,26 @@ void *scratch(ib_context *context, int64_t bytes) {
     header_of(memory)->next = context->scratch;
     context->scratch = header_of(memory);
     return memory;
+}
+
+ib_kept *ib_new_kept(void) { return calloc(1, sizeof(ib_kept)); }
+
+void ib_release_kept(ib_kept *kept) {
+    if (kept && kept->memory) ib_release(kept->memory);
+    free(kept);
+}
+
+void *packing_space(ib_context *context, int64_t bytes, bool *is_packed) {
+    ib_kept *kept = context->kept;
+    context->kept = NULL;
+    *is_packed = kept && kept->packed_for == ib_thread_count();
+    if (!kept) return scratch(context, bytes);
+    if (*is_packed) return kept->memory;
+    if (kept->memory) ib_release(kept->memory);
+    kept->memory = ib_allocate(bytes);
+    kept->packed_for = kept->memory ? ib_thread_count() : 0;
+    context->fault_value = bytes;
+    return kept->memory;
 }
 
 void release_scratch(ib_context *context) {

@@ -1,0 +1,155 @@
+"""One captured call: when it may stand for another, and its replay."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from inbook.backend.library import lib
+from inbook.compiler.capture import Capture, Refusal
+from inbook.compiler.effects import Effects
+from inbook.compiler.executable import Executable
+from inbook.compiler.guards import Guards
+from inbook.compiler.nests import signature
+from inbook.compiler.passes import optimised
+from inbook.compiler.program import Program
+from inbook.compiler.recorder import memory_of
+from inbook.core.array import Storage
+from inbook.core.source import Origin
+from inbook.core.state import State
+
+LARGE_ARENA = 1 << 20
+STOPPED: Any = object()
+
+
+class Binding(NamedTuple):
+    tensors: list[Any]  # those that may differ, and then the fixed ones
+    floats: list[Any]
+
+
+class Refused:
+    """While its guards hold, the function would only be refused again."""
+
+    def __init__(self, capture: Capture, refusal: Refusal) -> None:
+        self.guards, self.refusal, self.last_used = Guards(capture.expected), refusal, 0
+
+    def match(self, tensors: list[Any], floats: list[Any]) -> bool:
+        return self.guards.hold()
+
+
+class Recording:
+    def __init__(self, capture: Capture, effects: Effects) -> None:
+        self.guards, self.formulas, self.effects = Guards(capture.expected), capture.formulas, effects
+        self.inputs, self._signatures = capture.inputs, capture.signatures
+        self.lookouts, self.optimizers = capture.lookouts, capture.optimizers
+        self.last_used = 0
+        self.watcher: weakref.ref[Any] | None = None
+        self._instructions = capture.recorder.instructions
+        varying = [each.tensor for each in capture.given if not each.is_fixed]
+        self._varying_count, self._fixed = (
+            len(varying),
+            [each.tensor for each in capture.given if each.is_fixed],
+        )
+        self._fixed_memories = {memory_of(tensor._array): tensor for tensor in reversed(self._fixed)}
+        self._fixed_ids = {id(x): index for index, t in enumerate(self._fixed) for x in (t, t._array)}
+        given = [*varying, *self._fixed]
+        changed = {memory_of(given[index]._array) for index in effects.last_writes}
+        self._is_written = [memory_of(tensor._array) in changed for tensor in varying]
+        self._sharing = self._how_shared(varying)
+        is_training = bool(capture.lookouts or effects.history)
+        written = {each.buffer.memory for each in capture.given if each.buffer.index in effects.last_writes}
+        for each in capture.given:
+            if each.is_fixed and each.buffer.memory not in written and not (is_training and each.edge):
+                each.buffer.is_steady, each.buffer.array = True, each.array
+
+    def _how_shared(self, tensors: Sequence[Any]) -> object:
+        """Which of these are the same tensor or array as another, or lie in the same memory."""
+        memories = [tensor._array.storage.original or tensor._array.storage for tensor in tensors]
+        if len(set(memories)) == len(memories) and self._fixed_memories.keys().isdisjoint(memories):
+            return None
+        firsts: dict[object, Any] = {}
+        pattern: list[object] = []
+        for place, (tensor, memory) in enumerate(zip(tensors, memories, strict=True)):
+            fixed = self._fixed_memories.get(memory)
+            first, other = (
+                firsts.setdefault(memory, (place, tensor)) if fixed is None else (-id(fixed), fixed)
+            )
+            gap = tensor._array.address - other._array.address if self._is_written[place] else None
+            twins = [
+                (self._fixed_ids.get(id(x)), firsts.setdefault(id(x), place)) for x in (tensor, tensor._array)
+            ]
+            pattern += first, gap, *twins
+        return pattern
+
+    def match(self, tensors: list[Any], floats: list[Any]) -> Binding | None:
+        """`tensors` and `floats` are those of the arguments, whose signature is this recording's."""
+        if not self.guards.hold():
+            return None
+        tensors, floats = tensors.copy(), floats.copy()
+        if [signature(slot.get(), tensors, floats) for slot in self.inputs] != self._signatures:
+            return None
+        if self._how_shared(tensors) != self._sharing or (values := self.formulas.evaluate(floats)) is None:
+            return None
+        return Binding(tensors + self._fixed, values)
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        """Made at the first replay, since many a recording never has one."""
+        effects, count = self.effects, self._varying_count
+        executable = Executable(optimised(Program(self._instructions)), effects.outputs.buffers)
+        if executable.program.arena_bytes >= LARGE_ARENA:
+            lib.ib_empty_cache()  # the arena takes the place of what the eager calls left there
+        self._bound = [(block, index) for block, index in executable.given if index < count]
+        for block, index in executable.given:
+            if index >= count:
+                executable.blocks[block] = self._fixed[index - count]._array.pointer
+        used = effects.outputs.needed | {index for _, index in executable.given}
+        self._unused = [index for index in range(count) if index not in used]
+        self._varying_writes = [index for index in effects.last_writes if index < count]
+        self._fixed_writes = [
+            memory_of(self._fixed[x - count]._array) for x in effects.last_writes if x >= count
+        ]
+        return executable
+
+    def _announce_writes(self, given: list[Any]) -> None:
+        effects = self.effects
+        name, source = next(reversed(effects.last_writes.values()))
+        origin: Origin = name, source  # a new one, since a change is known by its identity
+        memories: list[Storage] = [memory_of(given[index]._array) for index in self._varying_writes]
+        if any(memory.is_read_only for memory in memories):
+            raise RuntimeError(
+                f"{name}: this tensor shares a read-only NumPy array; write to a clone() of it"
+            )
+        for memory in memories + self._fixed_writes:
+            memory.last_change = origin
+        for index in effects.counted:
+            storage = given[index]._array.storage
+            storage.version += 1
+            storage.last_write = origin
+
+    def replay(self, state: State, binding: Binding, commits: bool = True) -> Any:
+        """The result, or STOPPED. Unless it `commits`, the tensors that it made, with nothing assigned."""
+        executable, effects, (given, floats) = self.executable, self.effects, binding
+        blocks = executable.blocks
+        for block, index in self._bound:
+            blocks[block] = given[index]._array.pointer
+        if effects.last_writes:
+            self._announce_writes(given)
+        if commits and effects.gradients and executable.program.arena_bytes >= LARGE_ARENA:
+            self._release_gradients(given)
+        memories = effects.outputs.allocate()
+        if not executable.run(state, memories, floats):
+            return STOPPED
+        made = effects.made_tensors(memories, given, floats)
+        return effects.commit(made, given, floats) if commits else made
+
+    def _release_gradients(self, given: list[Any]) -> None:
+        """As zero_grad() would, so that the new ones can have their memory."""
+        unused = {id(given[index]) for index in self._unused}
+        for index, _ in self.effects.gradients:
+            if id(given[index]._grad) in unused:
+                given[index]._grad = None
+        for index in self._unused:
+            given[index] = None
