@@ -6,7 +6,8 @@
 enum {
     DEPTH_BLOCK = 256,
     MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
-    MOST_COLUMNS = 256,
+    MOST_COLUMNS = 320,
+    ROW_UNIT = 4, // the shortest tile that keeps the processor busy
     STRIP_ROWS = TILE_ROWS_MULTIPLE,
     TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
     DOT_ROWS = 3,        // up to here, packing the right side would cost more than the product
@@ -18,7 +19,8 @@ typedef struct {
     real *out;
     int64_t batch, rows, columns, depth;
     int64_t left_row_step, left_depth_step, right_depth_step, right_column_step;
-    int64_t task_batch, task_rows, task_columns, depth_block;
+    int64_t task_batch, across, down;             // how many matrices a task has, and how many tasks a matrix
+    int64_t task_rows, task_columns, depth_block; // at most
     bool as_dot_products;
 } matmul_job;
 
@@ -34,9 +36,11 @@ typedef struct {
     real panels[]; // and after them, the left side's strips
 } matmul_workspace;
 
-// A transposed left side touches a new cache line at each step in depth, so it is copied into strips.
+// A transposed left side touches a new cache line at each step in depth. Copying it into strips pays if
+// many panels need those lines, and sooner if the lines would crowd each other out.
 static bool packs_left(const matmul_job *job) {
-    return job->left_row_step == 1 && job->left_depth_step > STRIP_ROWS && job->task_columns > PANEL;
+    int64_t panels = uncrowded(job->left_depth_step) == job->left_depth_step ? 8 : 3;
+    return job->left_row_step == 1 && job->left_depth_step > STRIP_ROWS && job->task_columns > panels * PANEL;
 }
 
 static void pack_strips(real *strips, const real *left, int64_t rows, int64_t depth, const matmul_job *job) {
@@ -66,17 +70,19 @@ static void multiply_patch(const matmul_job *job, const patch *part, matmul_work
         if (packed) pack_strips(strips, left, part->rows, depth, job);
         pack_panels(space->panels, part->right + k * job->right_depth_step, depth, part->columns, NULL,
                     job->right_depth_step, job->right_column_step);
-        multiply(&(product){.rows = part->rows,
-                            .columns = part->columns,
-                            .depth = depth,
-                            .left = packed ? strips : left,
-                            .left_rows = space->left_rows,
-                            .left_depths = space->left_depths,
-                            .panels = space->panels,
-                            .out = part->out,
-                            .out_rows = space->out_rows,
-                            .bias = part->bias,
-                            .accumulate = k > 0});
+        multiply(
+            &(product){.rows = part->rows,
+                       .columns = part->columns,
+                       .depth = depth,
+                       .left = packed ? strips : left,
+                       .left_rows = space->left_rows,
+                       .left_depths = space->left_depths,
+                       .left_by_columns = !packed && job->left_row_step == 1 && job->left_depth_step >= LINE,
+                       .panels = space->panels,
+                       .out = part->out,
+                       .out_rows = space->out_rows,
+                       .bias = part->bias,
+                       .accumulate = k > 0});
     }
 }
 
@@ -105,19 +111,25 @@ static void dot_patch(const matmul_job *job, const patch *part) {
                                               (part->bias ? part->bias[j] : 0);
 }
 
+// Where a part starts, when `total` is cut as evenly as can be at multiples of `unit`.
+static int64_t cut_at(int64_t part, int64_t parts, int64_t total, int64_t unit) {
+    return smaller(total, divide_up(total, unit) * part / parts * unit);
+}
+
 static void matmul_task(const void *opaque, int64_t task, void *workspace) {
     const matmul_job *job = opaque;
-    int64_t across = divide_up(job->columns, job->task_columns), down = divide_up(job->rows, job->task_rows);
-    int64_t column = task % across * job->task_columns, row = task / across % down * job->task_rows;
-    int64_t first = task / across / down * job->task_batch;
+    int64_t across = task % job->across, down = task / job->across % job->down;
+    int64_t row = cut_at(down, job->down, job->rows, ROW_UNIT),
+            column = cut_at(across, job->across, job->columns, LANES);
+    int64_t first = task / job->down / job->across * job->task_batch;
     for (int64_t matrix = first; matrix < smaller(first + job->task_batch, job->batch); matrix++) {
         patch part = {.left = job->left + matrix_offset(job->left_layout, matrix) + row * job->left_row_step,
                       .right = job->right + matrix_offset(job->right_layout, matrix) +
                                column * job->right_column_step,
                       .bias = job->bias ? job->bias + column : NULL,
                       .out = job->out + (matrix * job->rows + row) * job->columns + column,
-                      .rows = smaller(job->task_rows, job->rows - row),
-                      .columns = smaller(job->task_columns, job->columns - column)};
+                      .rows = cut_at(down + 1, job->down, job->rows, ROW_UNIT) - row,
+                      .columns = cut_at(across + 1, job->across, job->columns, LANES) - column};
         if (job->as_dot_products)
             dot_patch(job, &part);
         else
@@ -136,14 +148,12 @@ static int64_t cut_into_tasks(matmul_job *job) {
             across++;
         else
             down++;
-    job->task_columns = round_up(divide_up(job->columns, across), PANEL);
-    // The last block of columns is narrower, so every thread should get its share of each block.
-    if (across > 1 && job->columns % job->task_columns && down > 1 && down < 4 * threads)
-        down = round_up(down, threads);
-    job->task_rows = round_up(divide_up(job->rows, down), TILE_ROWS_MULTIPLE / 2);
+    job->across = across;
+    job->down = smaller(down, divide_up(job->rows, ROW_UNIT));
+    job->task_columns = round_up(divide_up(job->columns, job->across), LANES);
+    job->task_rows = round_up(divide_up(job->rows, job->down), ROW_UNIT);
     job->task_batch = divide_up(TASK_WORK, work);
-    return divide_up(job->batch, job->task_batch) * divide_up(job->columns, job->task_columns) *
-           divide_up(job->rows, job->task_rows);
+    return divide_up(job->batch, job->task_batch) * job->across * job->down;
 }
 
 KERNEL(TYPED(matmul)) {

@@ -35,9 +35,17 @@ INLINE void multiply_tile(const strip *s, int64_t row, const int height, const i
         for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
         prefetch(p->out + p->out_rows[smaller(row + r, s->end_row - 1)] + s->column, vectors * LANES);
     }
-    for (const int64_t *k = s->left_depths, *end = k + s->depth; k < end; k++, panel += panel_step) {
-        FOR_EACH_SUM sums[r][v] += left[r][*k] * load(panel + v * LANES);
-    }
+    const int64_t *k = s->left_depths, *end = k + s->depth;
+    if (p->left_by_columns)
+        for (; k < end; k++, panel += panel_step) {
+            prefetch(left[0] + *k + 2 * LINE,
+                     1); // for a later tile; processors don't foresee such long steps
+            FOR_EACH_SUM sums[r][v] += left[r][*k] * load(panel + v * LANES);
+        }
+    else
+        for (; k < end; k++, panel += panel_step) {
+            FOR_EACH_SUM sums[r][v] += left[r][*k] * load(panel + v * LANES);
+        }
     int64_t last_lanes = p->columns - s->column - (vectors - 1) * LANES, rows = s->end_row - row;
     const real *bias = p->bias ? p->bias + s->column : NULL;
     real *out = p->out + s->column;

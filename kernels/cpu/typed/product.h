@@ -16,6 +16,7 @@ typedef struct {
     int64_t rows, columns, depth;
     const real *left;
     const int64_t *left_rows, *left_depths;
+    bool left_by_columns; // its rows are neighbours in memory, and it may not be in the cache
     const real *panels;
     int64_t unpacked_step; // if not 0, `panels` is a plain matrix with rows this far apart, in whole vectors
     real *out;             // element (i, j) is out[out_rows[i] + j]
