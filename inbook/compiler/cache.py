@@ -30,7 +30,7 @@ class Cache:
         self._may_trace = False
         self._last_guards = Guards({})
         self._last_floats: Sequence[Slot] | None = None  # None unless Python looked at the floats' values
-        self._self_changed: set[object] = set()  # the slots that the last capture changed
+        self._self_changed: set[str] = set()  # the slots that the last capture changed
         self._was_refused = False
         self._recent: deque[object] = deque(maxlen=MOST_RECORDINGS)
         self._said: set[object] = set()
@@ -111,8 +111,9 @@ class Cache:
 
     def add(self, key: Hashable, capture: Capture) -> Recording | Refused | None:
         """A step may change Python's state once, as an optimiser's first does. Twice is a habit."""
-        habits = [slot for slot in capture.changed if slot.identity in self._self_changed]
-        self._self_changed = {slot.identity for slot in capture.changed}
+        habits = [slot for slot in capture.changed if slot.label in self._self_changed]
+        habits.sort(key=lambda slot: slot.is_optimizers)  # a scheduler is more to blame than its rate
+        self._self_changed = {slot.label for slot in capture.changed}
         is_mended = self._learn([slot for slot in capture.changed if not slot.is_optimizers])
         refusal = capture.refusal if habits or not (capture.changed or capture.reader.has_imported) else None
         if habits and not refusal:

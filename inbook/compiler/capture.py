@@ -179,6 +179,7 @@ class Capture:
         leaves = {each.tensor._leaf for each in self.given}
         for node in reached:
             if node.sequence < self._start and (type(node) is not Leaf or node not in leaves):
+                self.refusal = None  # which was of some tensor that this history saved
                 self.refuse("runs backward into a history from before the call; detach() what it is given")
         if are_filled and outputs:
             gradients = [each.tensor._grad for each in self.given if each.tensor._leaf in reached]

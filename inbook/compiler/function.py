@@ -47,6 +47,28 @@ def look_up(cache: Cache, state: State, args: Any, kwargs: dict[str, Any]) -> tu
     return key, entry, floats if entry is None else binding
 
 
+def replay_watched(
+    state: State, listener: Listener, orders: tuple[float, bool], recording: Recording, binding: Binding
+) -> Any:
+    """The result; or STOPPED, with nothing done, if the listener must hear this call."""
+    is_new = recording.watcher is None or recording.watcher() is not listener
+    recording.watcher = weakref.ref(listener)
+    if is_new or recording.effects.history or [each.has_one_loss for each in recording.lookouts] != [True]:
+        return STOPPED
+    (lookout,) = recording.lookouts
+    backup = Backup(binding.tensors, [buffer.index for buffer in lookout.written])
+    try:
+        lookout.order(*orders)
+        result = recording.replay(state, binding)
+    finally:
+        loss = lookout.stand_down()
+    if result is STOPPED:
+        backup.restore()
+    else:
+        listener.on_replayed(lookout.source, lookout.made, loss, recording.optimizers)
+    return result
+
+
 class CompiledFunction:
     """Call it as the function. `replays` counts the calls that ran from C, with none of its Python."""
 
@@ -110,28 +132,11 @@ class CompiledFunction:
             for lookout, loss in zip(capture.lookouts, losses, strict=True):
                 listener.on_replayed(lookout.source, lookout.made, loss, capture.optimizers)
             return result
-        if (
-            orders
-            and type(entry) is Recording
-            and len(entry.lookouts) == 1
-            and entry.lookouts[0].has_one_loss
-        ):
-            if entry.watcher and entry.watcher() is listener and not entry.effects.history:
-                lookout, backup = (
-                    entry.lookouts[0],
-                    Backup(binding.tensors, [x.index for x in entry.lookouts[0].written]),
-                )
-                try:
-                    lookout.order(*orders)
-                    result = entry.replay(state, binding)
-                finally:
-                    loss = lookout.stand_down()
-                if result is not STOPPED:
-                    self.replays += 1
-                    listener.on_replayed(lookout.source, lookout.made, loss, entry.optimizers)
-                    return result
-                backup.restore()
-            entry.watcher = weakref.ref(listener)  # which must hear each recording once
+        if type(entry) is Recording:
+            result = replay_watched(state, listener, orders, entry, binding)
+            if result is not STOPPED:
+                self.replays += 1
+                return result
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

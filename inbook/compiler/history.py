@@ -79,10 +79,6 @@ class _Backward(NamedTuple):
     results: list[int | None]
 
 
-def _fail(what: str) -> None:
-    raise AssertionError(f"a built-in op's gradient {what}")
-
-
 class History:
     """`edges` tells which of the given tensors each edge from outside belongs to."""
 
@@ -104,6 +100,7 @@ class History:
         self._nodes = [self._pattern(node, outputs) for node in nodes]
         self._ends = [self._places.get(edge, edge) for edge in ends]
         self._backwards: dict[object, _Backward] = {}
+        self._refusals: list[str] = []  # a few rules look at values, as cumprod's does for zeros
         del self._places
         outputs.needed.update(self.given)
 
@@ -172,7 +169,8 @@ class History:
 
     def backward(self, whole: ReplayedNode, arrays: list[Array], gradients: list[Any]) -> list[Any]:
         state = current.state
-        if state.grad_enabled or state.observer or (state.tracer and state.tracer.is_recording):
+        is_heard = state.observer or (state.tracer and state.tracer.is_recording)
+        if state.grad_enabled or is_heard or self._refusals:
             return self._run_eagerly(whole, arrays, whole.floats, gradients)
         given = [*arrays, *(gradient._array for gradient in gradients if gradient is not None)]
         key = (*[array.layout for array in given], *[gradient is None for gradient in gradients])
@@ -192,7 +190,7 @@ class History:
         self, state: State, whole: ReplayedNode, given: list[Array], gradients: list[Any]
     ) -> tuple[_Backward, list[Any]]:
         formulas = Formulas()
-        recorder = Recorder(formulas, _fail)
+        recorder = Recorder(formulas, self._refusals.append)
         # Arrays of their own, since these may be the same one now, and differ at the next call.
         apart = [Array(array.layout, array.pointer, Storage(array.storage.owner)) for array in given]
         for array in apart:

@@ -14,7 +14,7 @@ def _with_own_class(module: Any, check: bool) -> Any:
     compiled = CompiledFunction(plain.__call__, check, stands_for=plain)
 
     def reduce(self: Any, protocol: int) -> Any:
-        return _compiled_blank, (plain, check), self.__getstate__()
+        return _compiled_blank, (plain, check), dict(self.__getstate__())
 
     members = {
         "__module__": plain.__module__,

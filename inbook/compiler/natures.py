@@ -97,13 +97,27 @@ def is_library_file(filename: str) -> bool:
     return is_standard or filename.startswith((_NUMPY, "<frozen"))
 
 
+def is_librarys(frame: types.FrameType) -> bool:
+    code = frame.f_code
+    if code.co_filename != "<string>":
+        return is_library_file(code.co_filename)
+    # The methods that Python writes for named tuples and dataclasses.
+    return "__create_fn__" in code.co_qualname or frame.f_globals.get("__name__", "").startswith(
+        "namedtuple_"
+    )
+
+
 def is_callback_file(filename: str) -> bool:
     """Weak containers tidy themselves at any moment, in the middle of anyone's code."""
     return filename in (_STANDARD + "weakref.py", _STANDARD + "_weakrefset.py")
 
 
+def module_of(thing: Any) -> str:
+    return str(getattr(thing, "__module__", None) or "")
+
+
 def package_of(thing: Any) -> str:
-    return str(getattr(thing, "__module__", None) or "").partition(".")[0]
+    return module_of(thing).partition(".")[0]
 
 
 def name_of(function: Any) -> str:
@@ -125,12 +139,12 @@ def is_users(cls: type) -> bool:
 def is_stateless(value: Any) -> bool:
     if isinstance(value, types.ModuleType):
         return value.__name__.partition(".")[0] == "inbook"
-    return isinstance(value, _STATELESS) or type(value).__module__.startswith("inbook.core")
+    return isinstance(value, _STATELESS) or module_of(type(value)).startswith("inbook.core")
 
 
 def is_pure(function: Any) -> bool:
     """Of a function or class that is written in C."""
-    module = str(getattr(function, "__module__", None) or "")
+    module = module_of(function)
     is_known = module.lstrip("_").partition(".")[0] in _PURE_MODULES and "random" not in module
     return is_known and function.__name__ not in _IMPURE_FUNCTIONS
 

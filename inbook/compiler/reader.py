@@ -18,7 +18,7 @@ from inbook.ops import generator
 class Reader:
     def __init__(self, world: World, source: Source) -> None:
         self.world = world
-        self.source = source  # of the user's latest instruction that read anything
+        self.source = source  # of the user's latest instruction
         self.has_imported = False  # which happens once, and hides what else the step does
         self._is_reading = False
 
@@ -51,27 +51,27 @@ class Reader:
         elif code.co_name == "_find_and_load":
             self.has_imported = True
             self.stop()
-        elif self._is_followed(filename, frame.f_back):
+        elif self._is_followed(frame):
             self.world.run_code(code)
             frame.f_trace = self._on_instruction  # Python 3.12 wants this first
             frame.f_trace_opcodes, frame.f_trace_lines = True, False
             return self._on_instruction
         return None
 
-    def _is_followed(self, filename: str, caller: FrameType | None) -> bool:
+    def _is_followed(self, frame: FrameType) -> bool:
+        filename, caller = frame.f_code.co_filename, frame.f_back
         if natures.is_inbooks_file(filename) or natures.is_callback_file(filename):
             return False
-        return not natures.is_library_file(filename) or bool(
-            caller and caller.f_trace == self._on_instruction
-        )
+        return not natures.is_librarys(frame) or bool(caller and caller.f_trace == self._on_instruction)
 
     def _on_instruction(self, frame: FrameType, event: str, _: object) -> Any:
         if not self._is_reading:  # a generator that outlives the step
             return None
-        if event == "opcode" and (path := paths_in(frame.f_code).get(frame.f_lasti)):
-            if not natures.is_library_file(frame.f_code.co_filename):
+        if event == "opcode":
+            if not natures.is_librarys(frame):
                 self.source = frame.f_code, frame.f_lasti
-            self._read(frame, path)
+            if path := paths_in(frame.f_code).get(frame.f_lasti):
+                self._read(frame, path)
         return self._on_instruction
 
     def _read(self, frame: FrameType, path: Path) -> None:

@@ -252,7 +252,7 @@ class World:
 
     def _open_instance(self, value: Any) -> None:
         kind = type(value)
-        if kind.__module__.startswith("inbook.compiler") and hasattr(value, "__wrapped__"):
+        if natures.module_of(kind).startswith("inbook.compiler") and hasattr(value, "__wrapped__"):
             self._take(value.__wrapped__, value)
             return
         self.know(kind, kind.__name__)

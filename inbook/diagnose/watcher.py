@@ -271,6 +271,8 @@ class Watcher:
     def on_replayed(self, backward: Source, made: Source, loss: float, optimizers: Sequence[Any]) -> None:
         with observed_by(None):
             loop = self._loops.get((id(made[0]), made[1])) or self._loop_at(backward, made)
+            for call in set(self._callers.values()):
+                call.count += 2 * call.count >= self.evidence.steps  # one made at most steps is made in these
             self._count_pass(loop, loss)
             loop.facts.count += 1
             for optimizer in optimizers:

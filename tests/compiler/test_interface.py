@@ -31,7 +31,11 @@ def test_it_decorates_a_function():
     def halved_if_large(x):
         return x / 2 if x.sum() > 4 else x
 
-    assert [halved_if_large(inbook.full((2,), value)).tolist() for value in (1.0, 6.0)] == [[1, 1], [3, 3]]
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        assert [halved_if_large(inbook.full((2,), value)).tolist() for value in (1.0, 6.0)] == [
+            [1, 1],
+            [3, 3],
+        ]
 
 
 @pytest.mark.parametrize(
