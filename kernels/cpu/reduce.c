@@ -60,7 +60,12 @@ static void reduce_columns(const reduce_job *job, total *totals, int64_t first, 
     start_totals(job, totals, rows_at_once * count);
     for (int64_t at = from; at < to; at += rows_at_once) {
         int64_t run = smaller(rows_at_once, to - at) * count;
-        job->of_values->merge(totals, stream_read(&job->input, origin + at * job->inner, run, &buffer), run);
+        const char *values = stream_read(&job->input, origin + at * job->inner, run, &buffer);
+        // A processor doesn't foresee the jump from part of one row to the same part of the next.
+        int64_t size = dtype_size(job->input.type);
+        for (int64_t i = 0; count < job->inner && i < count * size; i += 64)
+            __builtin_prefetch(values + 2 * job->inner * size + i);
+        job->of_values->merge(totals, values, run);
     }
     for (int64_t row = 1; row < rows_at_once; row++)
         job->of_totals->merge(totals, totals + row * count, count);

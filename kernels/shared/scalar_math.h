@@ -83,6 +83,25 @@ SCALAR float erf_f32(float x) {
     return size < 1 ? x * small : copysignf(1 - near_one * power_of_two(n), x);
 }
 
+// exp(-x^2 / 2), or 0 where that would be denormal.
+SCALAR float bell_f32(float x) {
+    int32_t n;
+    float exponent = x * x * -0.5f, part = reduced_expm1(exponent < -88 ? -88 : exponent, &n);
+    return (1 + part) * power_of_two(n);
+}
+
+// The tail beyond |x| is the bell times a slow curve, fitted as erf's are. GELU's gradient shares the bell.
+SCALAR float normal_cdf_f32(float x) {
+    float t = 1 / (1 + 0.3f * fabsf(x));
+    float curve = -0.0587788224f + t * (0.212077385f + t * (-0.160632598f + t * 0.0365230485f));
+    curve = t * (0.119621856f + t * (0.120871902f + t * (0.0991515082f + t * (0.131165723f + t * curve))));
+    float tail = bell_f32(x) * curve;
+    return x < 0 ? tail : 1 - tail;
+}
+
+SCALAR double bell(double x) { return exp(x * x * -0.5); }
+SCALAR double normal_cdf(double x) { return erfc(x * -0.7071067811865476) / 2; }
+
 #define FAST(function, x) _Generic((x), float: function##_f32, default: function)(x)
 #define LIBM(function, x, ...) _Generic((x), float: function##f, default: function)(__VA_ARGS__)
 

@@ -2,12 +2,15 @@
 // tables swapped: a row is now a tap of a channel, and the depth runs over the windows.
 #include "winograd.h"
 
-enum { WINDOW_BLOCK = 192 }; // windows whose gradients are packed at once
+enum {
+    WINDOW_BLOCK = 192, // windows whose gradients are packed at once
+    FEW_ROWS = 32,
+};
 
 typedef struct {
     convolution conv;
     slabs input;
-    const real *gradient;
+    const real *gradient, *gradient_end;
     real *result;
     int64_t rows, columns; // of one group's product
     weight_split split;
@@ -37,14 +40,20 @@ static void add_groups(const weight_job *job, real *buffer, const int64_t *corne
     real *panels = buffer + job->input.buffer_size;
     for (int64_t group = 0; group < conv->groups; group++) {
         int64_t channel = group * job->columns + column;
-        pack_panels(panels, gradient + channel, windows, columns, NULL, conv->outputs, 1);
+        // Packing only aligns the vectors, which few rows don't repay, and keeps the last inside the
+        // gradient.
+        const real *last = gradient + (windows - 1) * conv->outputs + channel;
+        bool in_place = (conv->outputs % LANES == 0 || job->rows <= FEW_ROWS) &&
+                        job->gradient_end - last >= round_up(columns, LANES);
+        if (!in_place) pack_panels(panels, gradient + channel, windows, columns, NULL, conv->outputs, 1);
         multiply(&(product){.rows = job->rows,
                             .columns = columns,
                             .depth = windows,
                             .left = buffer + group * (conv->inputs / conv->groups),
                             .left_rows = job->input_rows,
                             .left_depths = corners,
-                            .panels = panels,
+                            .panels = in_place ? gradient + channel : panels,
+                            .unpacked_step = in_place ? conv->outputs : 0,
                             .out = partial + channel,
                             .out_rows = job->partial_rows,
                             .accumulate = true});
@@ -101,6 +110,7 @@ KERNEL(TYPED(convolution_weight_gradient)) {
                         .x = input_windows(&conv->x)};
     if (plan_slabs(context, &job.input)) return IB_OUT_OF_MEMORY;
     int64_t channels = conv->inputs / conv->groups;
+    job.gradient_end = job.gradient + element_count(&plan->layouts[2]);
     job.rows = conv->taps * channels;
     job.columns = conv->outputs / conv->groups;
     job.split = split_weight_work(job.input.count, job.rows * conv->outputs, job.columns, conv->groups == 1);

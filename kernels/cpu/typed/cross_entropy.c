@@ -88,7 +88,8 @@ static void gradient_row(const void *opaque, int64_t row, MAYBE_UNUSED void *wor
     double everywhere = gradient * job.smoothing / (double)job.classes;
     double sum = exponentiate(out, logits, job.classes, row_maximum(logits, job.classes));
     real scale = (real)((at_target + everywhere * job.all_weights) / sum);
-    for (int64_t c = 0; c < job.classes; c++) out[c] *= scale;
+    int64_t length = job.classes;
+    FOR_PARTS SET_PART(out, PART(out) * scale);
     if (job.smoothing > 0)
         for (int64_t c = 0; c < job.classes; c++) out[c] -= (real)(everywhere * weight_of(&job, c));
     out[target] -= (real)at_target;

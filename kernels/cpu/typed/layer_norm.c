@@ -12,30 +12,32 @@ typedef struct {
     double eps;
 } norm_job;
 
-// Writes the row at mean 0 and variance 1, and returns 1 / deviation. Measuring from its first element keeps
+// A row at mean 0 and variance 1 is (row - first - mean) * inverse. Measuring from its first element keeps
 // a large mean from swamping a small variance.
-INLINE real standardise(const norm_job *job, const real *row, real *out) {
+typedef struct {
+    real first, mean, inverse;
+} moments;
+
+#define CENTRED(row, m) (PART(row) - (m).first - (m).mean)
+#define WEIGHTED(value) ((value) * (job.weight ? (vector)PART(job.weight) : splat(1)))
+
+INLINE moments measure_row(const norm_job *job, const real *row) {
     int64_t length = job->length;
     prefetch(row + length, length); // the next row
-    real first = job->centres ? row[0] : 0;
-    VECTORISED
-    for (int64_t i = 0; i < length; i++) out[i] = row[i] - first;
-    real mean = job->centres ? (real)(row_sum(out, length) / (double)length) : 0;
-    VECTORISED
-    for (int64_t i = 0; i < length; i++) out[i] -= mean;
-    real inverse = (real)(1 / sqrt(row_dot(out, out, length) / (double)length + job->eps));
-    VECTORISED
-    for (int64_t i = 0; i < length; i++) out[i] *= inverse;
-    return inverse;
+    moments m = {.first = job->centres ? row[0] : 0};
+    if (job->centres) m.mean = (real)(ROW_SUM(PART(row) - m.first) / (double)length);
+    m.inverse = (real)(1 / sqrt(ROW_SUM(CENTRED(row, m) * CENTRED(row, m)) / (double)length + job->eps));
+    return m;
 }
 
 static void normalise_row(const void *opaque, int64_t row, MAYBE_UNUSED void *workspace) {
     const norm_job job = *(const norm_job *)opaque;
-    real *out = job.out + row * job.length;
-    standardise(&job, job.input + row * job.length, out);
-    VECTORISED
-    for (int64_t i = 0; i < job.length; i++)
-        out[i] = out[i] * (job.weight ? job.weight[i] : 1) + (job.bias ? job.bias[i] : 0);
+    int64_t length = job.length;
+    const real *input = job.input + row * length;
+    real *out = job.out + row * length;
+    prefetch(out + length, length);
+    moments m = measure_row(&job, input);
+    FOR_PARTS SET_PART(out, WEIGHTED(CENTRED(input, m) * m.inverse) + (job.bias ? PART(job.bias) : splat(0)));
 }
 
 static norm_job read_job(const ib_plan *plan, void *const *operands) {
@@ -55,26 +57,25 @@ KERNEL(TYPED(layer_norm)) {
     return run_rows(context, (row_work){normalise_row, &job, job.rows, job.length, 0});
 }
 
-static void gradient_task(const void *opaque, int64_t chunk, void *workspace) {
+static void gradient_task(const void *opaque, int64_t chunk, MAYBE_UNUSED void *workspace) {
     const norm_job job = *(const norm_job *)opaque;
     int64_t length = job.length;
-    real *standard = workspace, *weight_sums = job.partials + chunk * 2 * length,
-         *bias_sums = weight_sums + length;
+    real *weight_sums = job.partials + chunk * 2 * length, *bias_sums = weight_sums + length;
     memset(weight_sums, 0, 2 * length * sizeof(real));
     for (int64_t row = chunk * job.chunk_rows; row < smaller((chunk + 1) * job.chunk_rows, job.rows); row++) {
-        const real *gradient = job.gradient + row * length;
-        prefetch(gradient + length, length);
-        real *out = job.out + row * length, inverse = standardise(&job, job.input + row * length, standard);
-        VECTORISED
-        for (int64_t i = 0; i < length; i++) {
-            weight_sums[i] += gradient[i] * standard[i];
-            bias_sums[i] += gradient[i];
-            out[i] = gradient[i] * (job.weight ? job.weight[i] : 1);
+        const real *input = job.input + row * length, *gradient = job.gradient + row * length;
+        real *out = job.out + row * length;
+        prefetch(gradient + length, length), prefetch(out + length, length);
+        moments m = measure_row(&job, input);
+        real mean = job.centres ? (real)(ROW_SUM(WEIGHTED(PART(gradient))) / (double)length) : 0;
+        real along =
+            (real)(ROW_SUM(WEIGHTED(PART(gradient)) * CENTRED(input, m)) / (double)length) * m.inverse;
+        FOR_PARTS {
+            vector incoming = PART(gradient), standard = CENTRED(input, m) * m.inverse;
+            SET_PART(weight_sums, PART(weight_sums) + incoming * standard);
+            SET_PART(bias_sums, PART(bias_sums) + incoming);
+            SET_PART(out, (WEIGHTED(incoming) - mean - standard * along) * m.inverse);
         }
-        real mean = job.centres ? (real)(row_sum(out, length) / (double)length) : 0;
-        real along = (real)(row_dot(out, standard, length) / (double)length);
-        VECTORISED
-        for (int64_t i = 0; i < length; i++) out[i] = (out[i] - mean - standard[i] * along) * inverse;
     }
 }
 
@@ -86,8 +87,7 @@ KERNEL(TYPED(layer_norm_gradient)) {
     job.chunk_rows = larger(divide_up(job.rows, MOST_CHUNKS), divide_up(TASK_ELEMENTS / 2, job.length));
     int64_t chunks = divide_up(job.rows, job.chunk_rows);
     if (!(job.partials = scratch(context, chunks * 2 * job.length * sizeof(real)))) return IB_OUT_OF_MEMORY;
-    ib_status status =
-        run_tasks(context, (tasks){gradient_task, &job, chunks, job.length * sizeof(real), true});
+    ib_status status = run_tasks(context, (tasks){gradient_task, &job, chunks, 0, true});
     for (int which = 0; which < 2 && !status; which++) {
         real *total = memset(operands[5 + which], 0, job.length * sizeof(real));
         for (int64_t chunk = 0; chunk < chunks; chunk++)

@@ -8,15 +8,16 @@ typedef struct {
     int64_t input, out, kernel, stride, padding, dilation;
 } pool_axis;
 
-// The positions first, first + step, ... below end. `padded` is its length with the padding.
+// `count` positions, `step` apart. `padded` is its length with the padding.
 typedef struct {
-    int64_t first, end, step, padded;
+    int64_t first, count, step, padded;
 } window_side;
 
 typedef struct pool_job pool_job;
 typedef struct {
     window_side y, x;
     int64_t image, out; // offsets: of the image on the input's side, and of the output pixel
+    bool is_alone;      // no other window has any of its positions
 } window;
 
 struct pool_job {
@@ -27,26 +28,35 @@ struct pool_job {
     int64_t rows_per_task;
 };
 
-INLINE window_side side_at(const pool_axis *axis, int64_t place) {
+INLINE window_side side_at(const pool_axis *axis, int64_t place, bool halving) {
+    if (halving) return (window_side){2 * place, 2, 1, 2};
     if (!axis->kernel) {
         int64_t first = place * axis->input / axis->out,
                 end = divide_up((place + 1) * axis->input, axis->out);
-        return (window_side){first, end, 1, end - first};
+        return (window_side){first, end - first, 1, end - first};
     }
     int64_t first = place * axis->stride - axis->padding,
             end = first + (axis->kernel - 1) * axis->dilation + 1;
     int64_t padded = smaller(end, axis->input + axis->padding) - first; // ceil_mode's overhang never counts
     if (first < 0) first += round_up(-first, axis->dilation);
-    return (window_side){first, smaller(end, axis->input), axis->dilation, padded};
+    int64_t length = larger(0, smaller(end, axis->input) - first);
+    return (window_side){first, axis->dilation > 1 ? divide_up(length, axis->dilation) : length,
+                         axis->dilation, padded};
 }
 
 #define FOR_POSITIONS(job, w)                                                                                \
-    for (int64_t y = (w)->y.first; y < (w)->y.end; y += (w)->y.step)                                         \
-        for (int64_t position = y * (job)->x.input + (w)->x.first;                                           \
-             position < y * (job)->x.input + (w)->x.end; position += (w)->x.step)
+    for (int64_t i = 0; i < (w)->y.count; i++)                                                               \
+        for (int64_t j = 0, position = ((w)->y.first + i * (w)->y.step) * (job)->x.input + (w)->x.first;     \
+             j < (w)->x.count; j++, position += (w)->x.step)
 
 INLINE real *pixel(const pool_job *job, const window *w, int64_t position, int64_t channel) {
-    return job->input + w->image + position * job->channels + channel;
+    real *at = job->input + w->image + position * job->channels + channel;
+    if (w->is_alone) prefetch(at + 2 * job->x.input * job->channels, 1); // for the window below
+    return at;
+}
+
+INLINE void add_share(const window *w, real *to, vector share, int64_t lanes) {
+    store_first(to, (w->is_alone ? splat(0) : load_first(to, lanes)) + share, lanes);
 }
 
 INLINE void take_maximum(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
@@ -66,24 +76,22 @@ INLINE void spread_to_maximum(const pool_job *job, const window *w, int64_t c, i
     vector gradient = load_first(job->out + w->out + c, lanes);
     mask where = (mask)load_first(job->positions + w->out + c, lanes);
     FOR_POSITIONS (job, w) {
-        real *to = pixel(job, w, position, c);
         vector share = choose((mask)(where == (lane_integer)position), gradient, splat(0));
-        store_first(to, load_first(to, lanes) + share, lanes);
+        add_share(w, pixel(job, w, position, c), share, lanes);
     }
 }
 
 INLINE real divisor_of(const pool_job *job, const window *w) {
     if (job->divisor) return (real)job->divisor;
-    return (real)(job->counts_padding ? w->y.padded * w->x.padded
-                                      : (w->y.end - w->y.first) * (w->x.end - w->x.first));
+    return (real)(job->counts_padding ? w->y.padded * w->x.padded : w->y.count * w->x.count);
 }
 
 INLINE void take_average(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
     vector total = splat(0);
-    for (window row = *w; row.y.first < w->y.end;
-         row.y.first++) { // by rows, so that a large window stays accurate
+    window row = *w; // by rows, so that a large window stays accurate
+    row.y.count = 1;
+    for (int64_t left = w->y.count; left > 0; left--, row.y.first++) {
         vector sum = splat(0);
-        row.y.end = row.y.first + 1;
         FOR_POSITIONS (job, &row) sum += load_first(pixel(job, w, position, c), lanes);
         total += sum;
     }
@@ -92,24 +100,32 @@ INLINE void take_average(const pool_job *job, const window *w, int64_t c, int64_
 
 INLINE void spread_evenly(const pool_job *job, const window *w, int64_t c, int64_t lanes) {
     vector share = load_first(job->out + w->out + c, lanes) / divisor_of(job, w);
-    FOR_POSITIONS (job, w) {
-        real *to = pixel(job, w, position, c);
-        store_first(to, load_first(to, lanes) + share, lanes);
-    }
+    FOR_POSITIONS (job, w) add_share(w, pixel(job, w, position, c), share, lanes);
 }
 
 typedef void window_action(const pool_job *job, const window *w, int64_t channel, int64_t lanes);
 
+INLINE bool halves(const pool_axis *axis) {
+    return axis->kernel == 2 && axis->stride == 2 && axis->dilation == 1 && !axis->padding &&
+           2 * axis->out <= axis->input;
+}
+
 // Rows are counted through the whole batch. Windows overlap, so a task that spreads has whole images.
-INLINE void visit_rows(const pool_job *shared, int64_t task, window_action *act, bool spreads) {
+// With a constant `halving`, the commonest windows, 2x2 side by side, get loops of their own that unroll.
+INLINE void visit_rows(const pool_job *shared, int64_t task, window_action *act, bool spreads,
+                       const bool halving) {
     const pool_job job = *shared; // a private copy, which the stores below can't be thought to change
     int64_t image_size = job.y.input * job.x.input * job.channels;
     int64_t end = smaller((task + 1) * job.rows_per_task, job.batch * job.y.out);
+    bool covered = halving && job.y.input % 2 == 0 && job.x.input % 2 == 0;
     for (int64_t row = task * job.rows_per_task; row < end; row++) {
-        window w = {.y = side_at(&job.y, row % job.y.out), .image = row / job.y.out * image_size};
-        if (spreads && row % job.y.out == 0) memset(job.input + w.image, 0, image_size * sizeof(real));
+        window w = {.y = side_at(&job.y, row % job.y.out, halving),
+                    .image = row / job.y.out * image_size,
+                    .is_alone = halving};
+        if (spreads && !covered && row % job.y.out == 0)
+            memset(job.input + w.image, 0, image_size * sizeof(real));
         for (int64_t column = 0, c; column < job.x.out; column++) {
-            w.x = side_at(&job.x, column);
+            w.x = side_at(&job.x, column, halving);
             w.out = (row * job.x.out + column) * job.channels;
             for (c = 0; c + LANES <= job.channels; c += LANES) act(&job, &w, c, LANES);
             if (c < job.channels) act(&job, &w, c, job.channels - c);
@@ -137,8 +153,12 @@ static ib_status pool(ib_context *context, const ib_plan *plan, tasks work, bool
 }
 
 #define POOLING(name, act, spreads, input, out, positions)                                                   \
-    static void name##_task(const void *job, int64_t task, MAYBE_UNUSED void *workspace) {                   \
-        visit_rows(job, task, act, spreads);                                                                 \
+    static void name##_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {                \
+        const pool_job *job = opaque;                                                                        \
+        if (halves(&job->y) && halves(&job->x))                                                              \
+            visit_rows(job, task, act, spreads, true);                                                       \
+        else                                                                                                 \
+            visit_rows(job, task, act, spreads, false);                                                      \
     }                                                                                                        \
     KERNEL(TYPED(name)) {                                                                                    \
         return pool(context, plan, (tasks){.run = name##_task}, spreads, input, out, positions);             \

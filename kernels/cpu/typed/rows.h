@@ -2,39 +2,39 @@
 #pragma once
 #include "real.h"
 
+// Rows are taken by whole vectors, since most are short and scalar code for their ends would cost as much as
+// the rest. PART is the vector at `i` of a row of `length`, with zeros after the row's end.
+#define FOR_PARTS for (int64_t i = 0; i < length; i += LANES)
+#define PART(row) load_first((row) + i, length - i)
+#define SET_PART(row, value) store_first((row) + i, value, length - i)
+
+INLINE vector padded(vector value, int64_t lanes, real rest) {
+    return lanes >= LANES ? value : choose(first_lanes(lanes), value, splat(rest));
+}
+
+// The sum over a row of an expression of PARTs. It moves into a double before it grows long enough to drift.
+#define ROW_SUM(value)                                                                                       \
+    ({                                                                                                       \
+        double row_total = 0;                                                                                \
+        for (int64_t i = 0; i < length;) {                                                                   \
+            vector run_total = splat(0);                                                                     \
+            for (int64_t end = smaller(i + 64 * LANES, length); i < end; i += LANES)                         \
+                run_total += padded(value, length - i, 0);                                                   \
+            row_total += lane_sum(run_total);                                                                \
+        }                                                                                                    \
+        row_total;                                                                                           \
+    })
+
+INLINE double row_sum(const real *row, int64_t length) { return ROW_SUM(PART(row)); }
+
 // Ignores NaN, which then shows in whatever is computed from the row.
 INLINE real row_maximum(const real *row, int64_t length) {
     vector best = splat(-INFINITY);
-    int64_t i = 0;
-    for (; i + LANES <= length; i += LANES) best = greater(load(row + i), best);
+    FOR_PARTS best = greater(padded(PART(row), length - i, -INFINITY), best);
     real top = -INFINITY;
-    for (int lane = 0; lane < LANES; lane++) top = best[lane] > top ? best[lane] : top;
-    for (; i < length; i++) top = row[i] > top ? row[i] : top;
+    _Pragma("omp simd reduction(max : top)") for (int lane = 0; lane < LANES; lane++) top =
+        best[lane] > top ? best[lane] : top;
     return top;
-}
-
-INLINE double row_sum(const real *row, int64_t length) {
-    enum { RUN = 64 * LANES };
-    double total = 0;
-    for (int64_t start = 0; start < length; start += RUN) {
-        vector sum = splat(0);
-        for (int64_t i = start; i < smaller(start + RUN, length); i += LANES)
-            sum += load_first(row + i, length - i);
-        total += lane_sum(sum);
-    }
-    return total;
-}
-
-INLINE double row_dot(const real *a, const real *b, int64_t length) {
-    enum { RUN = 64 * LANES };
-    double total = 0;
-    for (int64_t start = 0; start < length; start += RUN) {
-        vector sum = splat(0);
-        for (int64_t i = start; i < smaller(start + RUN, length); i += LANES)
-            sum += load_first(a + i, length - i) * load_first(b + i, length - i);
-        total += lane_sum(sum);
-    }
-    return total;
 }
 
 // Defines a function of vectors from one of scalar_math.h.
@@ -51,8 +51,7 @@ BY_LANES(exponential, exp)
 
 // Writes exp(row - top), and returns its sum.
 INLINE double exponentiate(real *out, const real *row, int64_t length, real top) {
-    for (int64_t i = 0; i < length; i += LANES) // by whole vectors, since most rows are short
-        store_first(out + i, exponential(load_first(row + i, length - i) - top), length - i);
+    FOR_PARTS SET_PART(out, exponential(PART(row) - top));
     return row_sum(out, length);
 }
 

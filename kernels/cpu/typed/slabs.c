@@ -64,8 +64,10 @@ slab load_slab(const slabs *all, int64_t index, real *buffer) {
     int64_t rows = smaller(all->slab_rows, all->y.windows - row);
     for (int64_t i = 0; i < images; i++)
         for (int64_t y = 0; y < covered(&all->y, rows); y++)
-            load_row(all, image + i, all->y.origin + row * all->y.step + y,
-                     buffer + i * all->image_step + y * all->row_step);
+            if (all->y.extent >= all->y.step ||
+                y % all->y.step < all->y.extent) // or else the stride skips it
+                load_row(all, image + i, all->y.origin + row * all->y.step + y,
+                         buffer + i * all->image_step + y * all->row_step);
     int64_t end = smaller(all->y.size, larger(0, all->y.origin + row * all->y.step + covered(&all->y, rows)));
     return (slab){image, row, images * rows * all->x.windows,
                   all->images + ((image + images - 1) * all->y.size + end) * all->x.size * all->channels};

@@ -12,7 +12,8 @@ static void softmax_row(const void *opaque, int64_t row, MAYBE_UNUSED void *work
     const real *input = job.input + row * job.length;
     real *out = job.out + row * job.length;
     real scale = (real)(1 / exponentiate(out, input, job.length, row_maximum(input, job.length)));
-    for (int64_t i = 0; i < job.length; i++) out[i] *= scale;
+    int64_t length = job.length;
+    FOR_PARTS SET_PART(out, PART(out) * scale);
 }
 
 static void log_softmax_row(const void *opaque, int64_t row, MAYBE_UNUSED void *workspace) {
