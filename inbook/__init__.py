@@ -319,6 +319,7 @@ if TYPE_CHECKING:
         version,
         vision,
     )
+    from inbook._profile import profile
     from inbook._run import load_run
     from inbook._watch import watch
     from inbook.amp import GradScaler, autocast
@@ -675,6 +676,7 @@ __all__ = [
     "pow",
     "preserve_format",
     "prod",
+    "profile",
     "promote_types",
     "quantile",
     "rad2deg",
@@ -832,6 +834,7 @@ _HOMES = {
     "compile": "compiler",
     "load": "serialization",
     "load_run": "_run",
+    "profile": "_profile",
     "save": "serialization",
     "show": "widgets.tensor.view",
     "show_error": "widgets.errors.view",

@@ -23,6 +23,7 @@ TESTED_IN = {
     "backend/test_threads.py": "set_num_threads get_num_threads",
     "test_alias.py": "alias_torch",
     "diagnose/test_run.py": "watch load_run diagnose",
+    "profiling/test_profile.py": "profile",
     "test_printing.py": "set_printoptions",
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",
@@ -89,6 +90,7 @@ def test_only_a_few_names_are_not_pytorchs():
         "alias_torch",
         "diagnose",
         "load_run",
+        "profile",
         "show",
         "show_error",
         "show_gradients",

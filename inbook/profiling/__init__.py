@@ -1,0 +1,1 @@
+"""What `profile` collects, as plain data. It holds no tensors, and knows nothing of Jupyter."""
