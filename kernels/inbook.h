@@ -17,7 +17,7 @@ typedef enum {
 } ib_dtype;
 
 // A kernel never aborts: it returns one of these, and Python raises.
-typedef enum { IB_OK, IB_OUT_OF_MEMORY, IB_BAD_INDEX, IB_ZERO_DIVISOR, IB_STOPPED } ib_status;
+typedef enum { IB_OK, IB_OUT_OF_MEMORY, IB_BAD_INDEX, IB_ZERO_DIVISOR, IB_STOPPED, IB_UNMET } ib_status;
 
 enum { IB_MAX_RANK = 64 };
 
@@ -49,7 +49,7 @@ void ib_release_kept(ib_kept *kept);
 // One per calling thread.
 typedef struct {
     void *scratch;       // blocks that are released when the kernel returns
-    int64_t fault_value; // the bad index, or the bytes that could not be had
+    int64_t fault_value; // the bad index, the bytes that could not be had, or `require`'s copies
     int64_t fault_limit; // the size that the bad index was meant for
     // Replay sets these for the length of one kernel; see cpu/chain.h and `packing_space`.
     const void *epilogue;

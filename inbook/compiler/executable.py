@@ -101,10 +101,15 @@ class Executable:
         if not self.program.instructions:
             raise MemoryError("a compiled function found no memory")
         instruction = self.program.instructions[self._whole.done]
-        error = failure(instruction.op, status, state.context)
-        error.args = (f"{error}\n  replayed from {describe_source(instruction.site.source)}",)
+        line = f"  replayed from {describe_source(instruction.site.source)}"
         outer, state.scope = state.scope, instruction.site.scope
         try:
+            if instruction.error and status == lib.IB_UNMET:
+                error = instruction.error(state.context)
+                error.add_note(line)
+                raise error
+            error = failure(instruction.op, status, state.context)
+            error.args = (f"{error}\n{line}",)
             raise explained(error)
         finally:
             state.scope = outer

@@ -17,6 +17,7 @@ from inbook.core.state import current
 from inbook.core.traced import Formulas
 from inbook.core.tracer import Tracer
 from inbook.ops.copying import CONVERT
+from inbook.ops.requiring import REQUIRE
 
 MOST_INSTRUCTIONS = 200_000
 
@@ -89,6 +90,7 @@ class Recorder(Tracer):
         instruction = Instruction(op, kernel.name, kernel.layouts, kernel.attributes, read, made, site)
         if plan:
             instruction.updated, instruction.multiply_adds = plan.written, plan.multiply_adds
+            instruction.error = plan.attributes[0] if op is REQUIRE else None
         for operand in instruction.own_writes():
             if operand.buffer.role is Role.CONSTANT:
                 self.refuse("writes to a tensor that shares a NumPy array's memory")

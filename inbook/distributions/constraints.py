@@ -8,6 +8,7 @@ from typing import Any
 
 from inbook._tensor import Tensor
 from inbook.core.missing import refusing_others
+from inbook.core.state import current
 
 __all__ = [
     "Constraint",
@@ -52,7 +53,10 @@ class Described(Constraint):
 
 
 def _shown(bound: Tensor | float) -> str:
-    return "its bound" if isinstance(bound, Tensor) and bound.numel() != 1 else f"{float(bound):g}"
+    tracer = current.state.tracer
+    may_differ = tracer is not None and tracer.is_recording  # at each replay
+    is_unknown = isinstance(bound, Tensor) and (may_differ or bound.numel() != 1)
+    return "its bound" if is_unknown else f"{float(bound):g}"
 
 
 def greater_than(lower_bound: Tensor | float) -> Constraint:

@@ -12,6 +12,7 @@ from inbook.core.errors import explained, not_a_tensor
 from inbook.core.layout import Size
 from inbook.distributions.constraints import Constraint
 from inbook.ops.arguments import broadcast_shapes
+from inbook.ops.requiring import require
 
 __all__ = ["Distribution"]
 
@@ -144,12 +145,13 @@ class Distribution:
 
     def _require(self, name: str, value: Tensor, constraint: Constraint) -> None:
         is_valid = constraint.check(value.detach())
-        if not is_valid.all():
-            spread = value.detach().expand(
-                (*is_valid.shape, *value.shape[value.ndim - constraint.event_dim :])
-            )
-            message = f"{type(self).__name__}: {name} must be {constraint}, but found {spread[~is_valid][0]}"
-            raise explained(ValueError(message), **{name: value})
+        rule, event_dim = f"{type(self).__name__}: {name} must be {constraint}", constraint.event_dim
+
+        def error(value: Tensor, is_valid: Tensor) -> Exception:
+            spread = value.detach().expand((*is_valid.shape, *value.shape[value.ndim - event_dim :]))
+            return explained(ValueError(f"{rule}, but found {spread[~is_valid][0]}"), **{name: value})
+
+        require(is_valid, error, value, is_valid)
 
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
@@ -11,10 +12,17 @@ from inbook.ops.comparison import where
 from inbook.ops.creation import arange, zeros
 from inbook.ops.indexing import embedding
 from inbook.ops.precision import narrowed, widened
+from inbook.ops.requiring import require
 from inbook.ops.sorting import searchsorted
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
+
+
+def _not_classes(count: int, input: Tensor) -> Exception:
+    lowest, highest = int(input.min()), int(input.max())
+    message = f"one_hot: classes must be from 0 to {count - 1}, got {lowest if lowest < 0 else highest}"
+    return explained(RuntimeError(message), input=input)
 
 
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
@@ -28,13 +36,8 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         message = f"one_hot: expected int64 indices, got {input.dtype.name}; convert them with .long()"
         raise explained(RuntimeError(message), input=input)
     if input.numel():
-        lowest, highest = int(input.min()), int(input.max())
-        count = highest + 1 if count == -1 else count
-        if lowest < 0 or highest >= count:
-            message = (
-                f"one_hot: classes must be from 0 to {count - 1}, got {lowest if lowest < 0 else highest}"
-            )
-            raise explained(RuntimeError(message), input=input)
+        count = int(input.max()) + 1 if count == -1 else count
+        require((input >= 0) & (input < count), functools.partial(_not_classes, count), input)
     elif count < 1:
         raise explained(RuntimeError("one_hot: an empty input needs num_classes"), input=input)
     return zeros(*input.shape, count, dtype=dtypes.int64).scatter_(-1, input.unsqueeze(-1), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from inbook.core import dtypes
@@ -11,6 +12,7 @@ from inbook.ops.arguments import integer
 from inbook.ops.copying import cast
 from inbook.ops.creation import empty_like
 from inbook.ops.generator import Generator
+from inbook.ops.requiring import require
 from inbook.ops.sampling import exponential_, rand
 from inbook.ops.scans import CUMSUM
 from inbook.ops.sorting import searchsorted, topk
@@ -26,11 +28,13 @@ def _fault(weights: Tensor, count: int, replacement: bool) -> str | None:
         return f"the number of samples must be positive, got {count}"
     if count > weights.shape[-1] and not replacement:
         return f"can't draw {count} of {weights.shape[-1]} categories without replacement"
-    if not weights.numel():
-        return None
-    if not (weights.amin().item() >= 0 and weights.amax().item() < float("inf")):
-        return "the probabilities contain inf, nan or an element < 0"
-    return None if weights.amax(-1).amin().item() > 0 else "the probabilities of a row add up to 0"
+    return None
+
+
+def _not_weights(weights: Tensor) -> Exception:
+    is_finite = weights.amin().item() >= 0 and weights.amax().item() < math.inf
+    fault = "of a row add up to 0" if is_finite else "contain inf, nan or an element < 0"
+    return explained(RuntimeError(f"multinomial: the probabilities {fault}"), input=weights)
 
 
 def multinomial(
@@ -41,6 +45,8 @@ def multinomial(
     weights, count = input.detach(), integer("num_samples", num_samples)
     if fault := _fault(weights, count, replacement):
         raise explained(RuntimeError(f"multinomial: {fault}"), input=input)
+    highest = weights.amax(-1)
+    require((weights.amin(-1) >= 0) & (highest > 0) & (highest < math.inf), _not_weights, input)
     if count == 1 or not replacement:
         # A race: each category arrives after an exponential time, at a rate equal to its weight.
         speeds = weights / exponential_(empty_like(weights), generator=generator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from inbook.ops.elementwise import Operand, Types, elementwise
 from inbook.ops.losses import chosen_reduction, finished_loss, older_reduction, reduced
 from inbook.ops.precision import require_floating, widened
 from inbook.ops.rectifiers import logsigmoid
+from inbook.ops.requiring import require
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -55,6 +57,14 @@ BINARY_CROSS_ENTROPY = elementwise(
 )
 
 
+def _not_probabilities(name: str, values: Tensor) -> Exception:
+    low, high = float(values.detach().min()), float(values.detach().max())
+    message = f"all elements of {name} should be between 0 and 1, but they span {low:g} to {high:g}"
+    if name == "input":
+        message += "; for raw scores use binary_cross_entropy_with_logits (nn.BCEWithLogitsLoss)"
+    return explained(RuntimeError(f"binary_cross_entropy: {message}"), **{name: values})
+
+
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -66,14 +76,9 @@ def binary_cross_entropy(
     """Return the mean of `-(target * log(input) + (1 - target) * log(1 - input))`, for probabilities."""
     function, reduction = "binary_cross_entropy", chosen_reduction(reduction, size_average, reduce)
     _check_binary(function, input, target, weight=weight)
-    for name, values, mend in (
-        ("input", input, "; for raw scores use binary_cross_entropy_with_logits (nn.BCEWithLogitsLoss)"),
-        ("target", target, ""),
-    ):
-        low, high = (float(values.detach().min()), float(values.detach().max())) if values.numel() else (0, 1)
-        if not 0 <= low <= high <= 1:
-            message = f"all elements of {name} should be between 0 and 1, but they span {low:g} to {high:g}"
-            raise explained(RuntimeError(f"{function}: {message}{mend}"), **{name: values})
+    for name, values in (("input", input), ("target", target)):
+        plain = values.detach()
+        require(plain.clamp(0, 1) == plain, functools.partial(_not_probabilities, name), values)
     losses = apply(BINARY_CROSS_ENTROPY, (widened(function, input), widened(function, target)))
     return finished_loss(losses, weight, reduction, input, "BinaryCrossEntropyBackward0")
 
@@ -205,8 +210,9 @@ def gaussian_nll_loss(
     differing = [own for own, size in zip(var.shape, x.shape, strict=False) if own != size]
     if var.ndim != x.ndim or differing not in ([], [1]):
         raise explained(ValueError(f"{function}: var doesn't fit the input's shape"), input=input, var=var)
-    if (var < 0).any():
-        raise explained(ValueError(f"{function}: var has negative entries"), var=var)
+    require(
+        ~(var < 0), lambda var: explained(ValueError(f"{function}: var has negative entries"), var=var), var
+    )
     # The floor changes the value but not the gradient, so that a collapsed variance can recover.
     var = where(var < eps, var - var.detach() + eps, var)
     losses = (var.log() + (x - target).square() / var + (math.log(2 * math.pi) if full else 0)) / 2

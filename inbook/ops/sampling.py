@@ -17,6 +17,7 @@ from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_l
 from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
 from inbook.ops.in_place import copy_
 from inbook.ops.limits import SIGNIFICANT_BITS
+from inbook.ops.requiring import require
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -181,8 +182,7 @@ def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | 
     """Fill with ones, each with probability `p`, and zeros."""
     if is_pytorchs(p):
         raise not_a_tensor("bernoulli_", "p", p)
-    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, TensorBase) else 0 <= p <= 1):
-        raise RuntimeError("bernoulli: probabilities must be between 0 and 1")
+    require((p >= 0) & (p <= 1), lambda: RuntimeError("bernoulli: probabilities must be between 0 and 1"))
     precision = dtypes.working_dtype(p.dtype) if isinstance(p, TensorBase) else dtypes.float64
     return copy_(self, chosen(generator).draw(UNIFORM, (0.0, 1.0), self._array.layout.like(precision)) < p)
 
@@ -212,8 +212,8 @@ def normal(
 ) -> Tensor:
     """Return normally distributed numbers: one for each mean and `std`, or `size` of them for two numbers."""
     tensors = [each for each in (mean, std) if is_a_tensor(each)]
-    if not (bool((std >= 0).all()) if is_a_tensor(std) else real_number("std", std) >= 0):
-        raise RuntimeError("normal: std can't be negative")
+    spread = std if is_a_tensor(std) else real_number("std", std)
+    require(spread >= 0, lambda: RuntimeError("normal: std can't be negative"))
     if size is not None:
         parameters = real_number("mean", mean), real_number("std", std)
         layout = sized_layout("normal", (), size, options)

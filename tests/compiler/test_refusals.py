@@ -125,8 +125,8 @@ def catching(t, x):
         return x[inbook.tensor([5])]  # here
 
 
-def validating(t, x):
-    return inbook.distributions.Normal(x, x.exp()).rsample()  # here
+def counting_classes(t, x):
+    return nn.functional.one_hot(x.argmax())  # here
 
 
 REASONS = {
@@ -134,7 +134,7 @@ REASONS = {
     branching: "reads a tensor's values",
     masking: "reads a tensor's values",
     to_numpy: "reads a tensor's values",
-    validating: "reads a tensor's values",
+    counting_classes: "reads a tensor's values",
     appending: r"changes argument 1\.losses",
     counting: r"changes argument 1\.count",
     counting_globally: "changes CALLS",

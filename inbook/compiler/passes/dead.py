@@ -8,7 +8,7 @@ def drop_dead(program: Program) -> None:
     alive = []
     for instruction in reversed(program.instructions):
         written = [operand.buffer for operand in instruction.writes()]
-        if any(buffer in needed or buffer.role is not Role.TEMPORARY for buffer in written):
+        if instruction.error or any(each in needed or each.role is not Role.TEMPORARY for each in written):
             needed.update(operand.buffer for operand in instruction.reads())
             alive.append(instruction)
     program.keep(alive[::-1])
