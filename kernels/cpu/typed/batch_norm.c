@@ -8,6 +8,7 @@ typedef struct {
     int64_t rows, channels, chunk_rows, chunks;
     const real *input, *gradient;
     real *out;
+    const chain *epilogue;
     double *sums; // (chunks, 2, channels)
     // out = (input - centre) * scale + shift [+ gradient * gradient_scale]. Each is repeated `fold`
     // times, so that a few narrow rows make one run of whole vectors.
@@ -16,6 +17,7 @@ typedef struct {
 } norm_job;
 
 static ib_status prepare(ib_context *context, const ib_plan *plan, norm_job *job) {
+    job->epilogue = take_epilogue(context);
     job->rows = plan->attributes[0];
     job->channels = plan->attributes[1];
     job->fold = job->channels < 256 ? LANES : 1;
@@ -89,11 +91,8 @@ static void gradient_sums_task(const void *job, int64_t chunk, MAYBE_UNUSED void
     sum_chunk(job, chunk, ((const norm_job *)job)->centre, true);
 }
 
-static void transform_task(const void *opaque, int64_t chunk, MAYBE_UNUSED void *workspace) {
-    const norm_job *job = opaque;
+static void transform_run(const norm_job *job, int64_t start, int64_t end) {
     const real *centre = job->centre, *scale = job->scale, *shift = job->shift, *weight = job->gradient_scale;
-    int64_t start = chunk * job->chunk_rows * job->channels,
-            end = start + rows_in(job, chunk) * job->channels;
     for (int64_t at = start, width = job->fold * job->channels; at < end; at += width) {
         const real *input = job->input + at;
         real *out = job->out + at;
@@ -107,6 +106,17 @@ static void transform_task(const void *opaque, int64_t chunk, MAYBE_UNUSED void 
         VECTORISED
         for (int64_t i = 0; i < count; i++)
             out[i] = (input[i] - centre[i]) * scale[i] + shift[i] + gradient[i] * weight[i];
+    }
+}
+
+// In runs that the epilogue finds in the first-level cache.
+static void transform_task(const void *opaque, int64_t chunk, MAYBE_UNUSED void *workspace) {
+    const norm_job *job = opaque;
+    int64_t start = chunk * job->chunk_rows * job->channels,
+            end = start + rows_in(job, chunk) * job->channels;
+    for (int64_t run = round_up(1024, job->fold * job->channels); start < end; start += run) {
+        transform_run(job, start, smaller(start + run, end));
+        finish(job->epilogue, start, smaller(run, end - start), 1, 0);
     }
 }
 

@@ -19,15 +19,17 @@ typedef struct {
     real *target;
     int64_t target_channels;
     const real *weight, *bias;
+    const chain *epilogue;
     int64_t weight_source_step, weight_target_step; // from one channel's weights to the next's
     // The rest is worked out by run_pass. In a group, depth runs over source channels and taps.
-    int64_t depth, columns, task_columns, column_blocks;
+    int64_t depth, depth_block, columns, task_columns, column_blocks;
     int64_t *source_depths, *weight_depths, *target_pixels;
     real *packed; // all the weights, or NULL if each task packs what it needs
 } pass;
 
-static real *packed_block(const pass *p, int64_t group, int64_t column) {
-    return p->packed + group * packed_size(p->depth, p->columns) + column * p->depth;
+static real *packed_block(const pass *p, int64_t group, int64_t column, int64_t k) {
+    return p->packed + group * packed_size(p->depth, p->columns) + column * p->depth +
+           packed_size(k, smaller(p->task_columns, p->columns - column));
 }
 
 // Packs one task's columns of a group's weights, over part of the depth.
@@ -45,7 +47,9 @@ static void pack_filters(const pass *p, real *panels, int64_t group, int64_t col
 static void pack_task(const void *opaque, int64_t task, MAYBE_UNUSED void *workspace) {
     const pass *p = opaque;
     int64_t group = task / p->column_blocks, column = task % p->column_blocks * p->task_columns;
-    pack_filters(p, packed_block(p, group, column), group, column, 0, p->depth);
+    for (int64_t k = 0; k < p->depth; k += p->depth_block)
+        pack_filters(p, packed_block(p, group, column, k), group, column, k,
+                     smaller(p->depth_block, p->depth - k));
 }
 
 static void slide_depthwise(const pass *p, const real *buffer, int64_t windows, real *target) {
@@ -68,18 +72,19 @@ static void slide_task(const void *opaque, int64_t task, void *buffer) {
     real *target = p->target + (row * p->x.target_size + p->x.target_origin) * p->target_channels;
     if (is_depthwise(p->conv)) {
         slide_depthwise(p, buffer, part.windows, target);
+        finish(p->epilogue, target - p->target, part.windows * p->target_channels, 1, 0);
         return;
     }
-    int64_t column = task % p->column_blocks * p->task_columns;
-    int64_t step = p->packed ? larger(p->depth, 1) : even_part(p->depth, DEPTH_BLOCK);
+    int64_t column = task % p->column_blocks * p->task_columns,
+            columns = smaller(p->task_columns, p->columns - column);
     for (int64_t group = 0; group < p->conv->groups; group++)
-        for (int64_t k = 0; k == 0 || k < p->depth; k += step) {
-            int64_t depth = smaller(step, p->depth - k);
-            real *panels = p->packed ? packed_block(p, group, column)
+        for (int64_t k = 0; k == 0 || k < p->depth; k += p->depth_block) {
+            int64_t depth = smaller(p->depth_block, p->depth - k);
+            real *panels = p->packed ? packed_block(p, group, column, k)
                                      : (real *)buffer + round_up(p->source.buffer_size, LINE);
             if (!p->packed) pack_filters(p, panels, group, column, k, depth);
             multiply(&(product){.rows = part.windows,
-                                .columns = smaller(p->task_columns, p->columns - column),
+                                .columns = columns,
                                 .depth = depth,
                                 .left = (real *)buffer + group * (p->source.channels / p->conv->groups),
                                 .left_rows = p->source.corners,
@@ -89,6 +94,9 @@ static void slide_task(const void *opaque, int64_t task, void *buffer) {
                                 .out_rows = p->target_pixels,
                                 .bias = p->bias ? p->bias + group * p->columns + column : NULL,
                                 .accumulate = k > 0});
+            if (k + depth == p->depth)
+                finish(p->epilogue, target - p->target + group * p->columns + column, columns, part.windows,
+                       p->target_channels);
         }
 }
 
@@ -115,8 +123,11 @@ static void fill_tables(pass *p) {
 }
 
 static ib_status pack_weights(ib_context *context, pass *p) {
-    p->packed = scratch(context, p->conv->groups * packed_size(p->depth, p->columns) * sizeof(real));
+    bool is_packed;
+    p->packed = packing_space(context, p->conv->groups * packed_size(p->depth, p->columns) * sizeof(real),
+                              &is_packed);
     if (!p->packed) return IB_OUT_OF_MEMORY;
+    if (is_packed) return IB_OK;
     if (!is_depthwise(p->conv))
         return run_tasks(context,
                          (tasks){.run = pack_task, .job = p, .count = p->conv->groups * p->column_blocks});
@@ -137,7 +148,8 @@ static ib_status run_pass(ib_context *context, pass p) {
     int64_t blocks = divide_up(4 * ib_thread_count(), p.source.count);
     p.task_columns = blocks > 1 ? round_up(divide_up(p.columns, blocks), 2 * PANEL) : p.columns;
     // Weights that only a few slabs use are packed a block at a time, and so never leave the cache.
-    bool packs_first = p.source.count > FEW_SLABS || is_depthwise(p.conv);
+    bool packs_first = p.source.count > FEW_SLABS || is_depthwise(p.conv) || context->kept;
+    p.depth_block = p.source.count > FEW_SLABS ? larger(p.depth, 1) : even_part(p.depth, DEPTH_BLOCK);
     if (!packs_first) p.task_columns = smaller(p.task_columns, 2 * PANEL);
     p.column_blocks = divide_up(p.columns, p.task_columns);
 
@@ -182,6 +194,7 @@ KERNEL(TYPED(convolution)) {
                            .target_channels = conv.outputs,
                            .weight = operands[1],
                            .bias = operands[2],
+                           .epilogue = take_epilogue(context),
                            .weight_source_step = conv.taps,
                            .weight_target_step = conv.inputs / conv.groups * conv.taps});
 }
@@ -214,6 +227,8 @@ KERNEL(TYPED(convolution_input_gradient)) {
     convolution conv = read_convolution(plan);
     if (suits_winograd(&conv))
         return winograd_pass(context, &conv, true, operands[0], operands[1], NULL, operands[2]);
+    // A phase's pixels lie apart, and so the epilogue is quicker as a pass of its own.
+    const chain *epilogue = conv.y.stride * conv.x.stride == 1 ? take_epilogue(context) : NULL;
     ib_status status = IB_OK;
     for (int64_t y = 0; y < smaller(conv.y.stride, conv.y.input); y++)
         for (int64_t x = 0; x < smaller(conv.x.stride, conv.x.input) && !status; x++)
@@ -226,6 +241,7 @@ KERNEL(TYPED(convolution_input_gradient)) {
                        .target = operands[2],
                        .target_channels = conv.inputs,
                        .weight = operands[1],
+                       .epilogue = epilogue,
                        .weight_source_step = conv.inputs / conv.groups * conv.taps,
                        .weight_target_step = conv.taps});
     return status;

@@ -8,7 +8,7 @@ enum {
     MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
     MOST_COLUMNS = 320,
     ROW_UNIT = 4, // the shortest tile that keeps the processor busy
-    STRIP_ROWS = TILE_ROWS_MULTIPLE,
+    STRIP_ROWS = VECTOR_REGISTERS == 32 ? TILE_ROWS_MULTIPLE : 6,
     TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
     DOT_ROWS = 3,        // up to here, packing the right side would cost more than the product
 };
@@ -22,13 +22,15 @@ typedef struct {
     int64_t task_batch, across, down;             // how many matrices a task has, and how many tasks a matrix
     int64_t task_rows, task_columns, depth_block; // at most
     bool as_dot_products;
+    real *kept; // the whole right side, packed as the tasks would pack it; or NULL
+    const chain *epilogue;
 } matmul_job;
 
 // One task's part of one matrix.
 typedef struct {
     const real *left, *right, *bias;
     real *out;
-    int64_t rows, columns;
+    int64_t column, rows, columns;
 } patch;
 
 typedef struct {
@@ -40,7 +42,8 @@ typedef struct {
 // many panels need those lines, and sooner if the lines would crowd each other out.
 static bool packs_left(const matmul_job *job) {
     int64_t panels = uncrowded(job->left_depth_step) == job->left_depth_step ? 8 : 3;
-    return job->left_row_step == 1 && job->left_depth_step > STRIP_ROWS && job->task_columns > panels * PANEL;
+    return job->left_row_step == 1 && job->left_depth_step > TILE_ROWS_MULTIPLE &&
+           job->task_columns > panels * PANEL;
 }
 
 static void pack_strips(real *strips, const real *left, int64_t rows, int64_t depth, const matmul_job *job) {
@@ -56,6 +59,19 @@ static void pack_strips(real *strips, const real *left, int64_t rows, int64_t de
         }
 }
 
+static real *kept_panels(const matmul_job *job, const patch *part, int64_t k) {
+    return job->kept + part->column * job->depth + packed_size(k, part->columns);
+}
+
+static void pack_right(const matmul_job *job, const patch *part, int64_t k, real *panels) {
+    pack_panels(panels, part->right + k * job->right_depth_step, smaller(job->depth_block, job->depth - k),
+                part->columns, NULL, job->right_depth_step, job->right_column_step);
+}
+
+static void finish_rows(const matmul_job *job, const patch *part, int64_t row, int64_t rows) {
+    finish(job->epilogue, part->out - job->out + row * job->columns, part->columns, rows, job->columns);
+}
+
 static void multiply_patch(const matmul_job *job, const patch *part, matmul_workspace *space) {
     bool packed = packs_left(job);
     real *strips = space->panels + packed_size(job->depth_block, job->task_columns);
@@ -68,21 +84,24 @@ static void multiply_patch(const matmul_job *job, const patch *part, matmul_work
         int64_t depth = smaller(job->depth_block, job->depth - k);
         const real *left = part->left + k * job->left_depth_step;
         if (packed) pack_strips(strips, left, part->rows, depth, job);
-        pack_panels(space->panels, part->right + k * job->right_depth_step, depth, part->columns, NULL,
-                    job->right_depth_step, job->right_column_step);
-        multiply(
-            &(product){.rows = part->rows,
-                       .columns = part->columns,
-                       .depth = depth,
-                       .left = packed ? strips : left,
-                       .left_rows = space->left_rows,
-                       .left_depths = space->left_depths,
-                       .left_by_columns = !packed && job->left_row_step == 1 && job->left_depth_step >= LINE,
-                       .panels = space->panels,
-                       .out = part->out,
-                       .out_rows = space->out_rows,
-                       .bias = part->bias,
-                       .accumulate = k > 0});
+        if (!job->kept) pack_right(job, part, k, space->panels);
+        for (int64_t row = 0; row < part->rows; row += ROW_BLOCK) {
+            int64_t rows = smaller(ROW_BLOCK, part->rows - row);
+            multiply(&(product){.rows = rows,
+                                .columns = part->columns,
+                                .depth = depth,
+                                .left = packed ? strips : left,
+                                .left_rows = space->left_rows + row,
+                                .left_depths = space->left_depths,
+                                .left_by_columns =
+                                    !packed && job->left_row_step == 1 && job->left_depth_step >= LINE,
+                                .panels = job->kept ? kept_panels(job, part, k) : space->panels,
+                                .out = part->out,
+                                .out_rows = space->out_rows + row,
+                                .bias = part->bias,
+                                .accumulate = k > 0});
+            if (k + depth == job->depth) finish_rows(job, part, row, rows);
+        }
     }
 }
 
@@ -109,6 +128,7 @@ static void dot_patch(const matmul_job *job, const patch *part) {
             part->out[i * job->columns + j] = dot(part->left + i * job->left_row_step,
                                                   part->right + j * job->right_column_step, job->depth) +
                                               (part->bias ? part->bias[j] : 0);
+    finish_rows(job, part, 0, part->rows);
 }
 
 // Where a part starts, when `total` is cut as evenly as can be at multiples of `unit`.
@@ -116,25 +136,44 @@ static int64_t cut_at(int64_t part, int64_t parts, int64_t total, int64_t unit) 
     return smaller(total, divide_up(total, unit) * part / parts * unit);
 }
 
-static void matmul_task(const void *opaque, int64_t task, void *workspace) {
-    const matmul_job *job = opaque;
-    int64_t across = task % job->across, down = task / job->across % job->down;
+static patch patch_at(const matmul_job *job, int64_t matrix, int64_t down, int64_t across) {
     int64_t row = cut_at(down, job->down, job->rows, ROW_UNIT),
             column = cut_at(across, job->across, job->columns, LANES);
+    return (patch){.left = job->left + matrix_offset(job->left_layout, matrix) + row * job->left_row_step,
+                   .right = job->right + matrix_offset(job->right_layout, matrix) +
+                            column * job->right_column_step,
+                   .bias = job->bias ? job->bias + column : NULL,
+                   .out = job->out + (matrix * job->rows + row) * job->columns + column,
+                   .column = column,
+                   .rows = cut_at(down + 1, job->down, job->rows, ROW_UNIT) - row,
+                   .columns = cut_at(across + 1, job->across, job->columns, LANES) - column};
+}
+
+static void matmul_task(const void *opaque, int64_t task, void *workspace) {
+    const matmul_job *job = opaque;
     int64_t first = task / job->down / job->across * job->task_batch;
     for (int64_t matrix = first; matrix < smaller(first + job->task_batch, job->batch); matrix++) {
-        patch part = {.left = job->left + matrix_offset(job->left_layout, matrix) + row * job->left_row_step,
-                      .right = job->right + matrix_offset(job->right_layout, matrix) +
-                               column * job->right_column_step,
-                      .bias = job->bias ? job->bias + column : NULL,
-                      .out = job->out + (matrix * job->rows + row) * job->columns + column,
-                      .rows = cut_at(down + 1, job->down, job->rows, ROW_UNIT) - row,
-                      .columns = cut_at(across + 1, job->across, job->columns, LANES) - column};
+        patch part = patch_at(job, matrix, task / job->across % job->down, task % job->across);
         if (job->as_dot_products)
             dot_patch(job, &part);
         else
             multiply_patch(job, &part, workspace);
     }
+}
+
+static void keep_task(const void *opaque, int64_t across, MAYBE_UNUSED void *workspace) {
+    const matmul_job *job = opaque;
+    patch part = patch_at(job, 0, 0, across);
+    for (int64_t k = 0; k < job->depth; k += job->depth_block)
+        pack_right(job, &part, k, kept_panels(job, &part, k));
+}
+
+static ib_status keep_right(ib_context *context, matmul_job *job) {
+    bool is_packed;
+    job->kept = packing_space(context, packed_size(job->depth, job->columns) * sizeof(real), &is_packed);
+    if (!job->kept) return IB_OUT_OF_MEMORY;
+    return is_packed ? IB_OK
+                     : run_tasks(context, (tasks){.run = keep_task, .job = job, .count = job->across});
 }
 
 // How the output is cut up changes no element's order of summation, so it may follow the thread count.
@@ -171,12 +210,15 @@ KERNEL(TYPED(matmul)) {
                       .left_row_step = left->strides[last - 1],
                       .left_depth_step = left->strides[last],
                       .right_depth_step = right->strides[last - 1],
-                      .right_column_step = right->strides[last]};
+                      .right_column_step = right->strides[last],
+                      .epilogue = take_epilogue(context)};
     job.batch = element_count(&plan->layouts[3]) / (job.rows * job.columns);
     job.depth_block = even_part(job.depth, DEPTH_BLOCK);
     job.as_dot_products = job.left_depth_step == 1 && job.right_depth_step == 1 && job.depth >= 4 * LANES &&
                           (job.rows <= DOT_ROWS || job.columns == 1);
     int64_t count = cut_into_tasks(&job);
+    if (context->kept && job.batch == 1 && !job.as_dot_products && keep_right(context, &job))
+        return IB_OUT_OF_MEMORY;
     int64_t reals = packed_size(job.depth_block, job.task_columns) +
                     job.depth_block * round_up(job.task_rows, STRIP_ROWS);
     return run_tasks(context, (tasks){.run = matmul_task,

@@ -26,6 +26,7 @@ struct pool_job {
     real *input, *out; // or their gradients
     lane_integer *positions;
     int64_t rows_per_task;
+    const chain *epilogue;
 };
 
 INLINE window_side side_at(const pool_axis *axis, int64_t place, bool halving) {
@@ -130,6 +131,13 @@ INLINE void visit_rows(const pool_job *shared, int64_t task, window_action *act,
             for (c = 0; c + LANES <= job.channels; c += LANES) act(&job, &w, c, LANES);
             if (c < job.channels) act(&job, &w, c, job.channels - c);
         }
+        int64_t small_row = job.x.out * job.channels, large_rows = 2 * job.x.input * job.channels;
+        if (!spreads)
+            finish(job.epilogue, row * small_row, small_row, 1, 0);
+        else if (covered)
+            finish(job.epilogue, row * large_rows, large_rows, 1, 0);
+        else if ((row + 1) % job.y.out == 0)
+            finish(job.epilogue, w.image, image_size, 1, 0);
     }
 }
 
@@ -144,7 +152,8 @@ static ib_status pool(ib_context *context, const ib_plan *plan, tasks work, bool
                     .divisor = given[9],
                     .input = input,
                     .out = out,
-                    .positions = positions};
+                    .positions = positions,
+                    .epilogue = take_epilogue(context)};
     job.rows_per_task = divide_up(TASK_ELEMENTS * job.y.out, job.y.input * job.x.input * job.channels);
     if (spreads) job.rows_per_task = round_up(job.rows_per_task, job.y.out);
     work.job = &job;

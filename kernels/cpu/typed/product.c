@@ -5,7 +5,6 @@ enum {
     TALLEST = 8,
     SHORTEST = 4,
     DEPTH_BLOCK = 384, // so that a panel's block stays in the first-level cache
-    ROW_BLOCK = 4 * TILE_ROWS_MULTIPLE,
 };
 
 INLINE int tile_height(int vectors) {

@@ -9,6 +9,7 @@
 enum {
     PANEL = (VECTOR_REGISTERS == 32 ? 4 : 2) * LANES, // columns
     TILE_ROWS_MULTIPLE = 24,                          // of every tile's height
+    ROW_BLOCK = 4 * TILE_ROWS_MULTIPLE,               // that meet every panel before the next do
     ROWS_AHEAD = 8,                                   // that packing prefetches
 };
 

@@ -1,6 +1,6 @@
 // The element type `real` of the files in this folder, and vectors of it.
 #pragma once
-#include "cpu/kernel.h"
+#include "cpu/chain.h"
 #include "shared/scalar_math.h"
 
 #if defined(REAL_F32)

@@ -41,6 +41,7 @@ typedef struct {
     tile_walk target_shape;
     real *target, *filters; // (planes, panels)
     const real *weight, *bias;
+    const chain *epilogue;
     bool backward;
     int64_t filter_size, block;
 } winograd_job;
@@ -141,7 +142,7 @@ static void slab_task(const void *opaque, int64_t task, void *workspace) {
     const real *bias = job->bias;
     slab part = load_slab(&job->source, task, buffer);
     tile_walk at = first_tile(job->target_shape, &part);
-    for (int64_t first = 0; first < part.windows; first += job->block) {
+    for (int64_t first = 0, finished = at.offset; first < part.windows; first += job->block) {
         int64_t count = smaller(job->block, part.windows - first);
         transform_patches(&job->source, &part, buffer, first, count, products + PLANE_STEP);
         multiply_planes(job, products, count);
@@ -153,6 +154,9 @@ static void slab_task(const void *opaque, int64_t task, void *workspace) {
                 store_tile(from, bias ? load_first(bias + c, at.channels - c) : splat(0), &at,
                            target + at.offset + c, at.channels - c);
         }
+        int64_t row_start = at.offset - at.x * at.channels;
+        if (row_start > finished) finish(job->epilogue, finished, row_start - finished, 1, 0);
+        finished = row_start;
     }
 }
 
@@ -177,14 +181,17 @@ ib_status winograd_pass(ib_context *context, const convolution *conv, bool backw
                         .target = target,
                         .weight = weight,
                         .bias = bias,
+                        .epilogue = take_epilogue(context),
                         .backward = backward,
                         .filter_size = uncrowded(round_up(packed_size(depth, columns), LINE)),
                         .block = tiles_in_block(depth * columns, TALLEST)};
-    job.filters = scratch(context, PLANES * job.filter_size * sizeof(real));
+    bool is_packed;
+    job.filters = packing_space(context, PLANES * job.filter_size * sizeof(real), &is_packed);
     if (!job.filters || plan_slabs(context, &job.source)) return IB_OUT_OF_MEMORY;
-    run_tasks(context, (tasks){.run = filter_task,
-                               .job = &job,
-                               .count = divide_up(columns, PANEL) * divide_up(depth, FILTER_ROWS)});
+    if (!is_packed)
+        run_tasks(context, (tasks){.run = filter_task,
+                                   .job = &job,
+                                   .count = divide_up(columns, PANEL) * divide_up(depth, FILTER_ROWS)});
     int64_t reals = job.source.buffer_size + block_size(larger(depth, columns));
     return run_tasks(context, (tasks){.run = slab_task,
                                       .job = &job,
