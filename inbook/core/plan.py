@@ -10,7 +10,7 @@ from inbook.backend.library import CData, KernelPlan, allocate, lib, out_of_memo
 from inbook.core.array import Array, Storage
 from inbook.core.errors import BadIndexError
 from inbook.core.layout import Layout
-from inbook.core.op import Call, Op, View
+from inbook.core.op import Call, Kind, Op, View
 
 if TYPE_CHECKING:
     from inbook.core.node import Recipe
@@ -59,17 +59,28 @@ class DirectPlan(Plan):
         has_work = not call.outputs or any(layout.numel for layout in call.outputs)
         self.kernel = KernelPlan(call.kernel if has_work else "", call.layouts, call.attributes)
 
+    @functools.cached_property
+    def _over_first_input(self) -> KernelPlan | None:
+        """An elementwise kernel can write along any strides, and so into a slice that it reads."""
+        if self.op.kind is not Kind.ELEMENTWISE or self.inputs[0].dtype is not self.outputs[0].dtype:
+            return None
+        *read, _ = self.kernel.layouts
+        return KernelPlan(self.kernel.name, [*read, read[0]], self.kernel.attributes)
+
     def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
-        outputs = []
-        if into is not None and into.layout.serves_as(self.outputs[0]):
-            outputs.append(into)
-            pointers.append(into.pointer)
+        outputs, kernel = [], self.kernel
+        if into is not None:
+            if into.layout.serves_as(self.outputs[0]):
+                outputs.append(into)
+            elif into is arrays[0] and self._over_first_input:
+                outputs, kernel = [into], self._over_first_input
+        if outputs:
+            pointers.append(outputs[0].pointer)
         else:
             for layout in self.outputs:
                 memory = allocate(layout.nbytes)
                 outputs.append(Array(layout, memory, Storage(memory)))
                 pointers.append(memory)
-        kernel = self.kernel
         if state.tracer is None:
             status = kernel.function is not None and kernel.function(state.context, kernel.pointer, pointers)
         else:
