@@ -119,15 +119,17 @@ def _gradients(
     return [None, *apply_all(ATTENTION_GRADIENT, (scale, query, key, value, mask, grad), (causal,))]
 
 
+def _multiply_adds(out: Layout, _: Layout, query: Layout, key: Layout, value: Layout, *__: object) -> int:
+    return math.prod(out.shape[:-1]) * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+
+
 ATTENTION = Op(
     "attention",
     Kind.FUSED,
     "scale# query key value mask?",
     "causal",
     infer=_infer,
-    multiply_adds=lambda out, _, query, key, *__: (
-        math.prod(out.shape[:-1]) * key.shape[-2] * (query.shape[-1] + out.shape[-1])
-    ),
+    multiply_adds=_multiply_adds,
     joint_gradient=_gradients,
     decomposition=lambda scale, query, key, value, mask, causal: (
         attention_weights(query, key, mask, scale, causal) @ value
@@ -141,6 +143,7 @@ ATTENTION_GRADIENT = Op(
     "causal",
     outputs="query_gradient key_gradient value_gradient",
     infer=_infer,
+    multiply_adds=lambda *layouts: 2 * _multiply_adds(*layouts),  # leaving out the scores, which it redoes
 )
 
 

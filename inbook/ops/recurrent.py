@@ -146,6 +146,7 @@ LSTM_GRADIENT, GRU_GRADIENT = (
         "incoming hidden cell? weight bias? states kept",
         outputs=f"to_projected to_hidden {others}",
         infer=functools.partial(_infer_gradient, kind),
+        multiply_adds=lambda to_projected, incoming, *_: _multiply_adds(incoming, to_projected),
     )
     for kind, others in (("lstm", "to_cell to_bias"), ("gru", "to_gates"))
 )
