@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _ATTRIBUTE_STORES = ("STORE_ATTR", "DELETE_ATTR")
-Root = Literal["global", "free", "local", "attribute", "import"]
+Root = Literal["global", "free", "local", "attribute", "import", "pattern"]
 
 
 class Step(NamedTuple):
@@ -29,6 +29,8 @@ def _root_of(instruction: dis.Instruction) -> Root | None:
     name = instruction.opname
     if name == "IMPORT_NAME":
         return "import"
+    if name == "MATCH_CLASS":
+        return "pattern"
     if instruction.opcode in dis.hasname:
         return "global" if name.endswith(("GLOBAL", "GLOBALS", "NAME")) else "attribute"
     return "free" if name.endswith("DEREF") else "local" if "LOAD_FAST" in name else None
@@ -90,7 +92,9 @@ def paths_in(code: CodeType) -> dict[int, Path]:
                 list[Step](),
                 instruction.opname.startswith(("STORE", "DELETE")) and root != "local",
             )
-            if root in ("global", "free", "local") and not is_stored:
+            # Since Python 3.13, one instruction may store a variable and load it. It isn't there yet.
+            is_fresh = instruction.opname == "STORE_FAST_LOAD_FAST" and instruction.argval[0] == name
+            if root in ("global", "free", "local") and not (is_stored or is_fresh):
                 steps, is_stored, place = _steps_after(instructions, place, joins)
             if steps or root != "local":
                 paths[offset] = paths[instruction.offset] = Path(root, name, steps, is_stored)

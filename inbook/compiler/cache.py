@@ -12,6 +12,7 @@ from inbook.compiler.guards import Guards, Slot
 from inbook.compiler.nests import is_operand, signature
 from inbook.compiler.recording import Binding, Recording, Refused
 from inbook.core.source import Source, describe_source, locate
+from inbook.core.tensor_base import is_a_tensor
 
 C = TypeVar("C", bound=Capture)
 
@@ -31,6 +32,7 @@ class Cache:
         self._last_guards = Guards({})
         self._last_floats: Sequence[Slot] | None = None  # None unless Python looked at the floats' values
         self._self_changed: set[str] = set()  # the slots that the last capture changed
+        self._last_capture = 0  # the number of its call
         self._was_refused = False
         self._recent: deque[object] = deque(maxlen=MOST_RECORDINGS)
         self._said: set[object] = set()
@@ -110,11 +112,12 @@ class Cache:
         self.entries = {key: entries for key, entries in kept.items() if entries}
 
     def add(self, key: Hashable, capture: Capture) -> Recording | Refused | None:
-        """A step may change Python's state once, as an optimiser's first does. Twice is a habit."""
-        habits = [slot for slot in capture.changed if slot.label in self._self_changed]
+        """A step may change Python's state once, as an optimiser's first does. Soon again is a habit."""
+        is_soon = self.calls - self._last_capture <= MOST_MISSES
+        habits = [slot for slot in capture.changed if is_soon and slot.label in self._self_changed]
         habits.sort(key=lambda slot: slot.is_optimizers)  # a scheduler is more to blame than its rate
-        self._self_changed = {slot.label for slot in capture.changed}
-        is_mended = self._learn([slot for slot in capture.changed if not slot.is_optimizers])
+        self._self_changed, self._last_capture = {slot.label for slot in capture.changed}, self.calls
+        is_mended = self._learn([x for x in capture.changed if not x.is_optimizers or is_a_tensor(x.get())])
         refusal = capture.refusal if habits or not (capture.changed or capture.reader.has_imported) else None
         if habits and not refusal:
             what = f"changes {habits[0].label}; do that outside the compiled function"

@@ -41,14 +41,17 @@ class _Loan(NamedTuple):
     may_be_assigned: bool
 
 
-def untraced(value: Any) -> Any:
+def untraced(value: Any, seen: set[int] | None = None) -> Any:
     """A nest with plain floats. Whatever can be changed in place is."""
     if type(value) is Traced:
         return value.value
-    if (keys := keys_of(value)) is None:
+    seen = set() if seen is None else seen
+    if id(value) in seen or (keys := keys_of(value)) is None:
         return value
+    if not isinstance(value, tuple):
+        seen.add(id(value))
     holder = holder_of(value)
-    changes = {key: new for key in keys if (new := untraced(holder[key])) is not holder[key]}
+    changes = {key: new for key in keys if (new := untraced(holder[key], seen)) is not holder[key]}
     if changes and isinstance(value, tuple):
         return rebuilt(type(value), keys, [changes.get(key, holder[key]) for key in keys])
     for key, new in changes.items():
@@ -85,6 +88,7 @@ class Capture:
         self.effects: Effects | None = None
         self._loans: list[_Loan] = []
         self._in_arguments: dict[Slot, Any] = {}
+        self._with_any_data: list[Given] = []  # the same tensors at each call, over any memory
         self._start = moment()
 
     def refuse(self, what: str) -> None:
@@ -106,7 +110,9 @@ class Capture:
     def take_tensor(self, tensor: Any, label: str) -> None:
         data = Slot("attribute", tensor, "_array", f"the data of {label}")
         if not hasattr(tensor, "materialize") and data.identity in self.changing:
+            place = len(self.given)
             self._take_input(Slot("item", [tensor], 0, label), tensor)
+            self._with_any_data.append(self.given[place])
         elif self.keep(data, data.get()) and not hasattr(tensor, "materialize"):  # a lazy one has no data yet
             self._take_fixed(tensor, label)
         if tensor._leaf:
@@ -141,8 +147,8 @@ class Capture:
             self._take_object(type(tensor), type(tensor).__name__)
 
     def _take_object(self, value: object, label: str) -> None:
-        self.world.know(value, label)
-        self.world.escape(value)
+        self.world.attempt(self.world.know, value, label)
+        self.world.attempt(self.world.escape, value)
 
     def _lend(self, slot: Slot, value: Any, may_be_assigned: bool = False) -> None:
         stand_in = self._stand_in(value, slot.label)
@@ -205,7 +211,7 @@ class Capture:
             result = function(*args, **kwargs) if self.refusal else self.reader.run(function, args, kwargs)
         finally:
             state.tracer, self.formulas.is_open = outer, False
-            assigned = self._settle_loans()
+            assigned = self._settle_loans() + self._settle_guards()
         if modes != (state.grad_enabled, get_default_dtype()):
             self.refuse("leaves gradients switched on or off, or another default dtype")
         self._finish(result, assigned)
@@ -213,7 +219,7 @@ class Capture:
 
     def close(self) -> None:
         """Break the cycles, so that the call's tensors go at once."""
-        del self.world, self.reader, self.recorder, self.given, self._in_arguments
+        del self.world, self.reader, self.recorder, self.given, self._in_arguments, self._with_any_data
 
     def _settle_loans(self) -> list[tuple[Slot, Any]]:
         """Put the plain values back. Returns what the step has assigned to its inputs."""
@@ -232,15 +238,28 @@ class Capture:
         self._loans.clear()
         return assigned
 
-    def _finish(self, result: Any, assigned: list[tuple[Slot, Any]]) -> None:
+    def _settle_guards(self) -> list[tuple[Slot, Any]]:
+        """Find what the step has changed. Returns the assignments that a replay can make too."""
         for each in self.given:
             each.take_back_array()
-        self.changed += Guards(self.expected).broken() + Guards(self._in_arguments).broken()
+        broken = Guards(self.expected).broken()
+        assigned = [(slot, slot.get()) for slot in broken if _is_switch(slot, self.expected[slot])]
+        self.changed += [slot for slot in broken if not _is_switch(slot, self.expected[slot])]
+        self.changed += Guards(self._in_arguments).broken()
         for slot in self.changed:
             slot.source = slot.source or self.reader.source
             self.expected.pop(slot, None)
-            if slot.is_writable and type(value := slot.get()) is Traced:
-                slot.set(value.value)
+        for slot in (*broken, *self.changed) if self.may_trace and self.formulas.steps else ():
+            if not slot.is_writable:
+                untraced(slot.holder)
+            elif (value := untraced(slot.get())) is not slot.get():
+                slot.set(value)
+        return assigned
+
+    def _finish(self, result: Any, assigned: list[tuple[Slot, Any]]) -> None:
+        for each in self._with_any_data:
+            if each.tensor._array is not each.array and each.tensor._array.layout is each.array.layout:
+                assigned.append((Slot("attribute", each.tensor, "data", each.label), each.new_data()))
         if not (self.refusal or self.changed or self.reader.has_imported):
             try:
                 self.effects = Effects(self.recorder, self.given, self.world.is_known, self._start)
@@ -248,6 +267,19 @@ class Capture:
             except Unreplayable as error:
                 self.effects = None
                 self.refuse(str(error))
+
+
+def _is_switch(slot: Slot, before: object) -> bool:
+    """Whether the step has set a flag, as `train()` does, or begun a state from None or 0.
+
+    Unlike a count's, the old value of such a slot will come again.
+    """
+    if not slot.is_writable or isinstance(slot.holder, TensorBase):
+        return False
+    now = slot.get()
+    return (
+        type(now) is bool if type(before) is bool else type(before) in (int, type(None)) and is_operand(now)
+    )
 
 
 def _is_traced(stand_in: object, value: object) -> bool:

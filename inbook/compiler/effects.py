@@ -32,13 +32,18 @@ class Given(NamedTuple):
     version: int
     edge: Edge | None
     gradient: Tensor | None
+    additions: tuple[int, ...]
 
     @classmethod
     def of(cls, tensor: Tensor, label: str, recorder: Recorder, is_fixed: bool) -> Given:
         array, buffer = tensor._array, recorder.adopt(tensor._array)
+        version, edge = array.storage.version, edge_of(tensor)
         return cls(
-            tensor, label, is_fixed, buffer, array, array.storage.version, edge_of(tensor), tensor._grad
+            tensor, label, is_fixed, buffer, array, version, edge, tensor._grad, _additions(tensor, edge)
         )
+
+    def new_data(self) -> Tensor:
+        return wrap(self.tensor._array, self.tensor._origin)
 
     def put_back(self) -> None:
         self.tensor._array, self.tensor._edge, self.tensor._grad = self.array, self.edge, self.gradient
@@ -52,6 +57,12 @@ class Given(NamedTuple):
             and memory_of(now) is memory_of(before)
         ):
             self.tensor._array = before
+
+
+def _additions(tensor: Tensor, edge: Edge | None) -> tuple[int, ...]:
+    """How many attributes, hooks and requests to retain a gradient it has."""
+    hooks, retained = (edge[0].hooks, edge[0].retained) if edge else (None, None)
+    return len(tensor._user_attributes()), sum(map(len, (hooks or {}).values())), len(retained or ())
 
 
 def _is_leaf(edge: Edge | None) -> bool:
@@ -89,9 +100,12 @@ class Effects:
         self.assignments = [(slot, outputs.template(value)) for slot, value in assigned]
         self.gradients: list[tuple[int, Template]] = []
         self.switched: list[tuple[int, bool]] = []  # requires_grad
+        with_new_data = {id(slot.holder) for slot, _ in assigned if slot.key == "data"}
         for index, each in enumerate(self._given):
             tensor = each.tensor
-            if tensor._array is not each.array:
+            if _additions(tensor, each.edge) != each.additions:
+                raise Unreplayable("gives a hook or an attribute to a tensor from outside")
+            if tensor._array is not each.array and id(tensor) not in with_new_data:
                 raise Unreplayable("gives a tensor other .data, or another shape; write to it with copy_()")
             if (edge := edge_of(tensor)) != each.edge:
                 if not (_is_leaf(edge) and _is_leaf(each.edge)):
@@ -101,9 +115,23 @@ class Effects:
                 self.gradients.append((index, outputs.template(tensor._grad)))
         outputs.needed.update(index for index, _ in (*self.gradients, *self.switched))
         outputs.needed.update(self.counted)
+        self._describe_views(outputs.made)
         self._describe_tensors(outputs.made)
         outputs.forget_the_run()
         del self._given
+
+    def _describe_views(self, made: Sequence[Tensor]) -> None:
+        """A write to a view changes the history of its base, and so of any other tensor in that memory."""
+        sharers = Counter(memory_of(each._array) for each in (*made, *(x.tensor for x in self._given)))
+        self._views: list[tuple[int, Template]] = []
+        for place, view in enumerate([*made]):
+            edge_of(view)  # which drops a base that has been detached
+            if view._base is not None and sharers[memory_of(view._array)] > 1:
+                buffer = self.outputs.buffer_of(view._array)
+                viewed = (
+                    x.tensor for x in self._given if x.buffer is buffer and x.tensor._base is view._base
+                )
+                self._views.append((place, self.outputs.template(next(viewed, view._base))))
 
     def _describe_tensors(self, made: Sequence[Tensor]) -> None:
         edges = [edge_of(tensor) for tensor in made]
@@ -115,11 +143,6 @@ class Effects:
             end = _spent_edge(tensor, edge, leaves) if edge and edge[0] in spent else None
             self._tensors.append((self.outputs.array_number(tensor._array), tensor._origin, end))
         if alive:
-            sharers = Counter(memory_of(each._array) for each in (*made, *(x.tensor for x in self._given)))
-            if any(sharers[memory_of(made[place]._array)] > 1 for place in alive):
-                raise Unreplayable(
-                    "returns a differentiable view of another result, or of a tensor from outside"
-                )
             outer = {edge: index for index, x in enumerate(self._given) if (edge := edge_of(x.tensor))}
             self.history = History([made[place] for place in alive], self.outputs, outer, self._start)
             self._origin = "compiled function", made[alive[0]]._origin[1]
@@ -130,9 +153,13 @@ class Effects:
         arrays = self.outputs.arrays(memories, given)
         made = [wrap(arrays[number], origin, edge) for number, origin, edge in self._tensors]
         if self.history:
-            node = self.history.new_node(self._origin, given, arrays, floats)
-            for output, place in enumerate(self.alive):
-                made[place]._edge = node, output
+            edges = self.history.new_edges(self._origin, given, arrays, floats)
+            for place, edge in zip(self.alive, edges, strict=True):
+                made[place]._edge = edge
+        for place, template in self._views:
+            viewed = template(made, given, floats)
+            made[place]._base = base = viewed if viewed._base is None else viewed._base
+            made[place]._base_edge = base._edge
         return made
 
     def commit(self, made: list[Tensor], given: list[Any], floats: list[Any]) -> Any:

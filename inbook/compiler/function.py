@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import types
 import weakref
@@ -60,6 +61,10 @@ def replay_watched(
     try:
         lookout.order(*orders)
         result = recording.replay(state, binding)
+    except (RuntimeError, ValueError):
+        if not math.isnan(lookout.stand_down()):
+            raise
+        result = STOPPED  # a loss may have refused a NaN, which the listener would trace
     finally:
         loss = lookout.stand_down()
     if result is STOPPED:
@@ -80,6 +85,7 @@ class CompiledFunction:
         named = function if stands_for is None else stands_for
         self._cache = Cache(natures.name_of(named), _first_line(getattr(named, "forward", named)))
         self._check = check
+        self._heard_step: Hashable = None  # the arguments' signature of a watched call that ran backward once
         self._callers: dict[int, object] = {}  # the one call at a time that may replay
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -124,7 +130,14 @@ class CompiledFunction:
         if orders is None:
             return self.__wrapped__(*args, **kwargs)
         key, entry, binding = look_up(self._cache, state, args, kwargs)
+        if entry is None and key != self._heard_step:
+            # Recording goes unheard, so the listener is first shown what has changed.
+            passes = listener.passes
+            result = self.__wrapped__(*args, **kwargs)
+            self._heard_step = key if listener.passes == passes + 1 else None
+            return result
         if entry is None and self._cache.is_worth_recording(key, binding):
+            self._heard_step = None
             capture = self._cache.new_capture(key, Capture)
             with observed_by(None):
                 result = self._record(key, capture, args, kwargs)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import types
 from collections.abc import Callable, Iterator
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, Literal
 
 from inbook.compiler.nests import is_same
@@ -13,12 +14,15 @@ from inbook.core.source import Source
 
 ABSENT: Any = object()
 _MISSING = (IndexError, AttributeError, ValueError)  # the last is an empty cell's
-How = Literal["item", "attribute", "length", "contents"]
+How = Literal["item", "attribute", "length", "keys", "contents", "type"]
 
 
 def _contents(holder: Any) -> Any:
     """Of a set, a deque or a NumPy array."""
     return (holder.shape, holder.dtype, holder.tobytes()) if hasattr(holder, "tobytes") else tuple(holder)
+
+
+_WHOLE_READS: dict[str, Callable[[Any], Any]] = {"length": len, "contents": _contents, "type": type}
 
 
 class Slot:
@@ -37,14 +41,18 @@ class Slot:
         )
         self.source: Source | None = None
         self.is_optimizers = False
-        if how in ("length", "contents"):
-            self.read, self.argument = len if how == "length" else _contents, holder
+        if how in _WHOLE_READS:
+            self.read, self.argument = _WHOLE_READS[how], holder
+        elif how == "keys":  # reads as whether they are the same, in the same order
+            self.read, self.argument = next, map(list(holder).__eq__, map(list, repeat(holder)))
         elif how == "attribute":
             self.read, self.argument = operator.attrgetter(key), holder
         elif isinstance(holder, list):
             self.read = list.__getitem__.__get__(holder)
-        else:  # an absent item reads as None
+        else:
             self.read = holder.get if type(holder) is types.MappingProxyType else dict.get.__get__(holder)
+            if self.read(key) is None:  # only then must an absent item be told from None
+                self.read, self.argument = functools.partial(self.read, key), ABSENT
 
     @property
     def is_writable(self) -> bool:

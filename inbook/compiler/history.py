@@ -1,7 +1,8 @@
-"""Keeps a replay's results differentiable. They share one node, whose backward is compiled when first needed.
+"""Keeps a replay's results differentiable.
 
 The recorded call's nodes are kept as a pattern. Filled in with what a replay saved, they are a real history
-again, which the engine can run: once under a recorder, or each time for a second derivative.
+again. A single result gets one node instead, whose backward fills the pattern in once, under a recorder.
+Several results get the real history, since one may need its gradient by way of another, or a pass of its own.
 """
 
 from __future__ import annotations
@@ -123,44 +124,50 @@ class History:
             pattern.saved.append((place, saved, 0))
         return pattern
 
-    def new_node(
-        self, origin: Origin, given: Sequence[Any], arrays: Sequence[Array], floats: Any
-    ) -> ReplayedNode:
-        node = ReplayedNode(origin, [given[number] for number in self.given], self.layouts)
-        node.history, node.floats = self, [floats[index] for index in self.floats]
+    def new_edges(self, origin: Origin, given: Sequence[Any], arrays: Sequence[Array], floats: Any) -> Any:
+        """One for each result of a replay."""
+        inputs, floats = [given[number] for number in self.given], [floats[index] for index in self.floats]
+        if len(self._ends) > 1:
+            return self._filled_in([*map(edge_of, inputs)], [arrays[x] for x in self.arrays], floats)
+        node = ReplayedNode(origin, inputs, self.layouts)
+        node.history, node.floats = self, floats
         node.saved = [(arrays[number], arrays[number].storage.version, None) for number in self.arrays]
-        return node
+        return [(node, 0)]
 
-    def _filled_in(self, whole: ReplayedNode, arrays: Sequence[Array], floats: Sequence[Any]) -> list[Node]:
-        nodes: list[Node] = []
-        # A fresh node for each input, since one input may depend on another.
-        for edge, layout in zip(whole.inputs, whole.input_layouts, strict=True):
-            plan = Plan(CONVERT, (layout,), (layout,), [layout])
-            nodes.append(OpNode(plan, Recipe(plan, (0,)), [edge], (0,)))
-            nodes[-1].start(whole.origin, whole.scope)
+    def _filled_in(
+        self, entries: Sequence[Any], arrays: Sequence[Array], floats: Sequence[Any]
+    ) -> list[Edge]:
+        """The results' edges, from those of the inputs."""
+        edges = list(entries)
         numbers = [traced_array(x) if type(x) is Traced else number_array(float(x)) for x in floats]
         values = [*arrays, *reversed(numbers)]
         for pattern in self._nodes:
-            inputs = [(nodes[x.node], 0) if type(x) is _Inner else x for x in pattern.inputs]
+            inputs = [edges[x.node] if type(x) is _Inner else x for x in pattern.inputs]
             node = OpNode(pattern.plan, pattern.recipe, inputs, pattern.tracked)  # type: ignore[arg-type]
             node.start(pattern.origin, pattern.scope)
+            node.printed = pattern.printed
             for place, saved, _ in pattern.saved:
                 array = values[saved] if isinstance(saved, int) else saved
                 node.saved.append((place, array, array.storage.version))
-            nodes.append(node)
-        return nodes
+            edges.append((node, 0))
+        return [edges[end.node] if type(end) is _Inner else end for end in self._ends]
 
     def _run_eagerly(
         self, whole: ReplayedNode, arrays: Any, floats: Any, gradients: Sequence[Any]
     ) -> list[Any]:
-        nodes, is_recorded = self._filled_in(whole, arrays, floats), current.state.grad_enabled
-        found: dict[Edge, Any] = dict.fromkeys((node, 0) for node in nodes[: len(self.given)])
+        found: dict[Edge, Any] = {}
+        # A fresh node for each input, since one input may depend on another.
+        for edge, layout in zip(whole.inputs, whole.input_layouts, strict=True):
+            plan = Plan(CONVERT, (layout,), (layout,), [layout])
+            node = OpNode(plan, Recipe(plan, (0,)), [edge], (0,))
+            node.start(whole.origin, whole.scope)
+            found[node, 0] = None
+        ends, is_recorded = self._filled_in(list(found), arrays, floats), current.state.grad_enabled
 
         def receive(edge: Edge, gradient: Tensor, is_ours: bool) -> None:
             if edge in found:
                 found[edge] = gradient if is_ours else clone(gradient)
 
-        ends = [(nodes[end.node], 0) if type(end) is _Inner else end for end in self._ends]
         roots = [
             (end, gradient) for end, gradient in zip(ends, gradients, strict=True) if gradient is not None
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -42,9 +43,9 @@ class Lookout:
             instruction.inputs.insert(0, Operand(buffer, 0, _ORDERS))
 
     def order(self, highest: float, checks_gradients: bool) -> None:
-        self._orders[0:2] = float("inf") if checks_gradients else 1, highest
+        self._orders[0:3] = math.inf if checks_gradients else 1, highest, math.nan
 
     def stand_down(self) -> float:
-        """Returns the loss that it saw."""
+        """Returns the loss that it saw, or NaN if the replay never came this far."""
         self._orders[0] = 0
         return float(self._orders[2])

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import gc
 import operator
 import os
 import re
@@ -53,6 +54,8 @@ _IMPURE_FUNCTIONS = {
 _IMPURE_FUNCTIONS |= {"fromfile"}
 # With one of these in use, any attribute may be read or written.
 REFLECTIVE = (getattr, hasattr, setattr, delattr, vars, dir, operator.attrgetter, operator.methodcaller)
+
+MEMOISED: type = type(functools.cache(abs))
 
 _STATELESS = (
     *PLAIN,
@@ -152,6 +155,17 @@ def is_pure(function: Any) -> bool:
 def is_opaque(value: object) -> bool:
     """Whether it has a state that only C can see, as a file, an iterator or a NumPy generator does."""
     return next(filter(is_built_in, type(value).__mro__)) not in _TRANSPARENT
+
+
+def memo_of(function: Any) -> tuple[dict[Any, Any], list[Any]]:
+    """The table of an `lru_cache` function, and the results in it. Only the collector is shown them."""
+    parts = [part for part in gc.get_referents(function) if part is not vars(function)]
+    place = max(place for place, part in enumerate(parts) if type(part) is dict)
+    if function.cache_info().maxsize is None:
+        return parts[place], list(parts[place].values())
+    # A bounded table holds links, whose keys and results come before it.
+    own_classes = [part for part in parts if isinstance(part, type) and module_of(part) == "functools"]
+    return parts[place], [part for part in parts[:place] if not any(part is cls for cls in own_classes)]
 
 
 def wrapped_by(value: object) -> list[Any]:

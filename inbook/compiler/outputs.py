@@ -51,6 +51,10 @@ class Outputs:
     def forget_the_run(self) -> None:
         del self._recorder, self._given, self._is_known, self.made
 
+    def buffer_of(self, array: Array) -> Buffer | None:
+        place = self._recorder.place_of(array)
+        return place and place.buffer
+
     def array_number(self, array: Array) -> int:
         if id(array) not in self._numbers:
             if (place := self._recorder.place_of(array)) is None:

@@ -69,9 +69,7 @@ class Instruction:
     chain: list[Instruction] = field(default_factory=list)  # the elementwise ones that are fused after it
     folded: list[Instruction] = field(default_factory=list)  # those that its weights now stand for
     keeps_packed: bool = False
-    error: Callable[[Any], Exception] | None = (
-        None  # of a check of values, from the context that it failed in
-    )
+    error: Callable[[Any], Exception] | None = None  # of a check of values, from the kernel's context
 
     @property
     def is_elementwise(self) -> bool:

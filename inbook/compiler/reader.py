@@ -11,8 +11,12 @@ from typing import Any
 from inbook.compiler import natures
 from inbook.compiler.bytecode import Path, Step, paths_in
 from inbook.compiler.world import UNKNOWN, World
+from inbook.core.errors import explained, warn
 from inbook.core.source import Source
 from inbook.ops import generator
+
+# These call into the notebook's shell, whose state is no part of the step.
+_WORDERS = (explained.__code__, warn.__code__)
 
 
 class Reader:
@@ -20,7 +24,7 @@ class Reader:
         self.world = world
         self.source = source  # of the user's latest instruction
         self.has_imported = False  # which happens once, and hides what else the step does
-        self._is_reading = False
+        self._is_reading = self._is_wording = False
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         # The collector would run strangers' finalisers in the middle of the step.
@@ -29,7 +33,10 @@ class Reader:
         try:
             gc.disable()
             sys.settrace(self._on_call)
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            if self._is_reading and sys.gettrace() != self._on_call:
+                self.world.keeper.refuse("was interrupted or debugged while it was being recorded")
+            return result
         finally:
             sys.settrace(outer)
             self._is_reading = False
@@ -43,6 +50,11 @@ class Reader:
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         code, filename = frame.f_code, frame.f_code.co_filename
+        if self._is_wording:
+            return None
+        if code in _WORDERS:
+            self._is_wording, frame.f_trace_lines = True, False
+            return self._on_worded
         if natures.is_impure_file(filename):
             self.world.keeper.refuse(f"calls {code.co_name}, which a replay can't do")
         elif filename == generator.__file__:
@@ -52,11 +64,15 @@ class Reader:
             self.has_imported = True
             self.stop()
         elif self._is_followed(frame):
-            self.world.run_code(code)
+            self.world.attempt(self.world.run_code, code)
             frame.f_trace = self._on_instruction  # Python 3.12 wants this first
             frame.f_trace_opcodes, frame.f_trace_lines = True, False
             return self._on_instruction
         return None
+
+    def _on_worded(self, frame: FrameType, event: str, _: object) -> Any:
+        self._is_wording = event != "return"
+        return self._on_worded
 
     def _is_followed(self, frame: FrameType) -> bool:
         filename, caller = frame.f_code.co_filename, frame.f_back
@@ -71,7 +87,7 @@ class Reader:
             if not natures.is_librarys(frame):
                 self.source = frame.f_code, frame.f_lasti
             if path := paths_in(frame.f_code).get(frame.f_lasti):
-                self._read(frame, path)
+                self.world.attempt(self._read, frame, path)
         return self._on_instruction
 
     def _read(self, frame: FrameType, path: Path) -> None:
@@ -79,6 +95,8 @@ class Reader:
         world.last_slot = None
         if path.root == "attribute":
             world.use_name(name)
+        elif path.root == "pattern":
+            world.use_all_names()
         elif path.root == "import":
             for module in (sys.modules.get(name), sys.modules.get(name.partition(".")[0])):
                 world.know(module, name)

@@ -98,6 +98,8 @@ class Recording:
     def executable(self) -> Executable:
         """Made at the first replay, since many a recording never has one."""
         effects, count = self.effects, self._varying_count
+        # The passes rewrite the instructions, so after a Ctrl-C among them nothing may match again.
+        signatures, self._signatures = self._signatures, [object()]
         executable = Executable(optimised(Program(self._instructions)), effects.outputs.buffers)
         if executable.program.arena_bytes >= LARGE_ARENA:
             lib.ib_empty_cache()  # the arena takes the place of what the eager calls left there
@@ -111,6 +113,7 @@ class Recording:
         self._fixed_writes = [
             memory_of(self._fixed[x - count]._array) for x in effects.last_writes if x >= count
         ]
+        self._signatures = signatures
         return executable
 
     def _announce_writes(self, given: list[Any]) -> None:

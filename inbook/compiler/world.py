@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,6 +23,7 @@ MOST_ARRAY_BYTES = 1 << 16
 # What the bare base classes Module and Optimizer read of a subclass's instance.
 _BASE_ATTRIBUTES = {"training", "_parameters", "_buffers", "_modules", "param_groups", "state", "defaults"}
 _BASE_ATTRIBUTES |= {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
+_DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 _NEVER_READ = {"_non_persistent_buffers_set", "_grad", "_leaf"}
 
 
@@ -56,8 +57,16 @@ class World:
         self._cells: dict[str, list[types.CellType]] = collections.defaultdict(list)
         self._functions: dict[int, list[types.FunctionType]] = collections.defaultdict(list)  # yet to run
         self._running: set[int] = set()
+        self._uncounted: list[Any] = []  # objects whose new attributes matter only if any name may be used
         self._waiting: list[Any] = []
         self.last_slot: Slot | None = None
+
+    def attempt(self, look: Callable[..., None], *arguments: Any) -> None:
+        """An object that fails when it is looked at must not make the step fail."""
+        try:
+            look(*arguments)
+        except Exception as error:
+            self.keeper.refuse(f"uses an object that can't be checked ({error!r})")
 
     def is_known(self, value: object) -> bool:
         return id(value) in self._known
@@ -93,7 +102,7 @@ class World:
 
     def item(self, holder: Any, key: Any) -> Any:
         """`holder[key]`, if that runs no code; or else UNKNOWN."""
-        if type(holder) in (dict, collections.OrderedDict, collections.defaultdict):
+        if type(holder) in _DICTS:
             is_there = type(key) in (str, int) and key in holder
         else:
             is_there = (
@@ -109,13 +118,7 @@ class World:
         label, is_class = f"{self._label(holder)}.{name}", isinstance(holder, type)
         if isinstance(holder, np.ndarray) and name in ("shape", "ndim", "size", "dtype"):
             return self.slot("attribute", holder, name, label, holder)
-        home = next(
-            (cls for cls in (holder if is_class else type(holder)).__mro__ if name in vars(cls)), None
-        )
-        shared = ABSENT if home is None else vars(home)[name]
-        if home and natures.is_users(home):
-            self.know(home, home.__name__)
-            shared = self.slot("item", vars(home), name, label, home)
+        shared = self._class_attribute(holder if is_class else self._class_of(holder), name, label)
         if (
             type(shared) is types.MemberDescriptorType
             and not is_class
@@ -134,9 +137,24 @@ class World:
         self.know(shared, label)
         return shared
 
+    def _class_of(self, value: object) -> type:
+        if natures.is_users(kind := type(value)):
+            self.slot("type", value, None, f"the class of {self._label(value)}", value)
+        return kind
+
+    def _class_attribute(self, kind: type, name: str, label: str) -> Any:
+        """An escaped class has its length guarded; any other that is passed over must go on lacking it."""
+        for cls in kind.__mro__:
+            if natures.is_users(cls) and (name in vars(cls) or id(cls) not in self._escaped):
+                self.know(cls, cls.__name__)
+                self.slot("item", vars(cls), name, label, cls)
+            if name in vars(cls):
+                return vars(cls)[name]
+        return ABSENT
+
     def use_name(self, name: str) -> None:
         """The step takes this attribute of some object."""
-        if name == "__dict__":
+        if name in ("__dict__", "format", "format_map"):  # "{0.rate}" reads an attribute
             self.use_all_names()
         elif self._names is not None and name not in self._names:
             self._names.add(name)
@@ -145,6 +163,8 @@ class World:
 
     def use_all_names(self) -> None:
         self._names = None
+        while self._uncounted:
+            self._count_attributes(self._uncounted.pop())
         while self._by_name:
             name, holders = self._by_name.popitem()
             for holder in holders:
@@ -195,12 +215,30 @@ class World:
             self._open_class(value)
         elif isinstance(value, types.ModuleType):
             if not natures.is_stateless(value):
+                self._count_attributes(value)
                 self._offer(value, vars(value))
+        elif type(value) is natures.MEMOISED:
+            self._open_memo(value)
         elif natures.is_opaque(value):
             self.keeper.refuse(f"uses {self._label(value)}, whose state can't be checked")
         else:
             self._open_items(value)
             self._open_instance(value)
+
+    def _count_attributes(self, holder: Any) -> None:
+        if self._names is not None:
+            self._uncounted.append(holder)
+        else:
+            self.slot("length", vars(holder), None, f"the attributes of {self._label(holder)}", holder)
+
+    def _open_memo(self, function: Any) -> None:
+        """A call that misses adds to the table, which counts as a change of Python's state."""
+        (table, results), label = natures.memo_of(function), f"the cache of {self._label(function)}"
+        self.slot("length", table, None, label)
+        for key in table:
+            self.slot("item", table, key, label)
+        for each in (*results, function.__wrapped__):
+            self._take(each, function)
 
     def _open_function(self, function: types.FunctionType) -> None:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -212,6 +250,7 @@ class World:
         for name, cell in cells.items():
             self._cells[name].append(cell)
         self._functions[id(function.__code__)].append(function)
+        self._count_attributes(function)
         self._offer(function, vars(function))
         if id(function.__code__) in self._running:
             self.run_code(function.__code__)
@@ -230,6 +269,13 @@ class World:
                 self.escape(self.slot("item", members, name, f"{kind.__name__}.{name}", kind))
             self._offer(kind, [name for name in members if name not in methods and not name.startswith("__")])
 
+    def _has_order(self, value: Any) -> bool:
+        """Whether it is a dict of names, which a step may go through in turn."""
+        is_plain_dict = any(type(value).__iter__ is kind.__iter__ for kind in _DICTS)
+        if not is_plain_dict or len(value) < 2 or self._known[id(value)].is_optimizers:
+            return False
+        return all(type(key) in (str, int) for key in value)
+
     def _open_items(self, value: Any) -> None:
         label = self._label(value)
         if isinstance(value, np.ndarray) and (value.nbytes > MOST_ARRAY_BYTES or value.dtype.hasobject):
@@ -239,7 +285,7 @@ class World:
         elif isinstance(value, set | collections.deque | np.ndarray):
             self.slot("contents", value, None, label, value)
         elif isinstance(value, list | dict):
-            self.slot("length", value, None, label, value)
+            self.slot("keys" if self._has_order(value) else "length", value, None, label, value)
             for place, key in enumerate(range(len(value)) if isinstance(value, list) else dict.keys(value)):
                 shown = repr(key) if isinstance(key, str | int) else "..."
                 if place < MOST_GUARDS:
@@ -255,13 +301,14 @@ class World:
         if natures.module_of(kind).startswith("inbook.compiler") and hasattr(value, "__wrapped__"):
             self._take(value.__wrapped__, value)
             return
-        self.know(kind, kind.__name__)
+        self.know(self._class_of(value), kind.__name__)
         if not natures.is_built_in(kind):
             self.escape(kind)
-        own = _namespace(value) or {}
+        namespace = _namespace(value)
+        own = namespace or {}
         bases = {cls.__name__ for cls in kind.__mro__ if natures.package_of(cls) == "inbook"}
-        if own and not isinstance(value, TensorBase):
-            self.slot("length", own, None, f"the attributes of {self._label(value)}", value)
+        if namespace is not None and not isinstance(value, TensorBase):
+            self.slot("length", namespace, None, f"the attributes of {self._label(value)}", value)
         # inbook's own code is not traced, so whatever that may read is guarded now.
         is_all_read = bases - {"Module", "Optimizer"} and not isinstance(value, TensorBase)
         for name in [name for name in own if name not in _NEVER_READ]:

@@ -43,6 +43,10 @@ class Listener(Protocol):
 
     def on_batch(self, loader: Any, number: int) -> None: ...
 
+    @property
+    def passes(self) -> int:
+        """How many calls of `backward()` it has counted."""
+
     def orders_for_replay(self) -> tuple[float, bool] | None:
         """None if the next pass must run eagerly. Or else the highest loss that needs no look, and whether
         to check the gradients: a compiled step that fails those is undone, and runs eagerly after all."""

@@ -256,6 +256,10 @@ class Watcher:
 
     # Compiled steps
 
+    @property
+    def passes(self) -> int:
+        return sum(loop.facts.count for loop in self.sampler.loops)
+
     def orders_for_replay(self) -> tuple[float, bool] | None:
         sampler, interrupts = self.sampler, self.interrupts
         if sampler.audits or len(sampler.loops) != 1 or interrupts.is_stepping or self.transcript.count:

@@ -19,6 +19,7 @@ from tests.compiler.twins import both_ways
 PENALTY = 0.1
 SETTINGS = {"smoothing": 0.0, "log": []}
 SCALES = np.array([1.0, 2.0, 3.0], dtype=np.float32)
+TEMPLATE = "{0.scale}"
 options = types.ModuleType("options")
 
 
@@ -366,6 +367,100 @@ def test_data_in_globals_and_state_kept_in_tensors():
             yield step(), hidden, model.last, cell.state_dict()
 
     assert both_ways(scenario)[0].replays >= 7
+
+
+class Base:
+    scale = 2
+
+    def shifted(self, x):
+        return x + 1
+
+
+class Other(Base):
+    def shifted(self, x):
+        return x - 1
+
+
+def matching(holder):
+    match holder:
+        case Base(scale=scale):
+            return scale
+
+
+def last_scale(holders):
+    each = holders[0]
+    for each in holders: scale = each.scale  # fmt: skip  # noqa: E701
+    return scale
+
+
+def reinserted(members):
+    members["first"] = members.pop("first")
+
+
+def derived():
+    return type("Derived", (Base,), {})()
+
+
+def set_scale(value):
+    return lambda holder: setattr(holder, "scale", value)
+
+
+def scaled_if_set(x, holder):
+    return x * getattr(holder, "scale", 1)
+
+
+# How to make a holder, how a step uses it, and how it is then changed.
+HIDDEN = {
+    "first attribute": (types.SimpleNamespace, scaled_if_set, set_scale(3)),
+    "new in a module": (lambda: types.ModuleType("settings"), scaled_if_set, set_scale(3)),
+    "new on a function": (lambda: lambda: None, scaled_if_set, set_scale(3)),
+    "shadowed by None": (Base, lambda x, holder: x * (holder.scale or 5), set_scale(None)),
+    "overridden": (derived, lambda x, holder: x * holder.scale, lambda holder: set_scale(3)(type(holder))),
+    "class": (Base, lambda x, holder: holder.shifted(x), lambda holder: setattr(holder, "__class__", Other)),
+    "pattern": (Base, lambda x, holder: x * matching(holder), set_scale(3)),
+    "format": (Base, lambda x, holder: x * int(TEMPLATE.format(holder)), set_scale(3)),
+    "loop on one line": (
+        lambda: [Base(), Base()],
+        lambda x, holder: x * last_scale(holder),
+        lambda holder: set_scale(3)(holder[1]),
+    ),
+    "order of a dict": (
+        lambda: {"first": inbook.sin, "second": inbook.exp},
+        lambda x, holder: functools.reduce(lambda x, function: function(x), holder.values(), x),
+        reinserted,
+    ),
+    "order of layers": (
+        lambda: nn.Sequential(collections.OrderedDict(first=nn.Tanh(), second=nn.Sigmoid())),
+        lambda x, holder: holder(x),
+        lambda holder: reinserted(holder._modules),
+    ),
+    "cached object": (
+        lambda: functools.cache(Base),
+        lambda x, holder: x * holder().scale,
+        lambda holder: set_scale(3)(holder()),
+    ),
+    "refilled cache": (
+        lambda: functools.lru_cache(4)(lambda size: inbook.randn(size)),
+        lambda x, holder: x * holder(2),
+        lambda holder: (holder.cache_clear(), holder(2)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_a_change_that_replaces_nothing_that_was_named(name, is_argument):
+    make, use, change = HIDDEN[name]
+
+    def scenario(compile):
+        holder = make()
+        function = compile(use if is_argument else lambda x, _: use(x, holder))
+        for number in range(6):
+            if number == 3:
+                change(holder)
+            yield function(inbook.randn(2), holder if is_argument else None)
+
+    assert both_ways(scenario)[0].replays >= 3
 
 
 def test_closures_of_one_decorator_are_told_apart():

@@ -43,6 +43,57 @@ def test_any_of_the_results_may_feed_the_loss():
     assert both_ways(scenario)[0].replays == 10
 
 
+def test_one_result_has_its_gradient_by_way_of_another():
+    def scenario(compile):
+        body, head = nn.Linear(2, 3), nn.Linear(3, 1)
+        function = compile(lambda x: (head(features := body(x).relu()), features))
+        for _ in range(3):
+            score, features = function(inbook.randn(2, 2))
+            yield inbook.autograd.grad(score.sum(), features, retain_graph=True)
+            features.retain_grad()
+            (score.sum() + features.square().sum()).backward()
+            yield features.grad, body.weight.grad, score.grad_fn.name()
+
+    assert both_ways(scenario)[0].replays >= 1
+
+
+def test_each_result_may_have_a_pass_and_an_update_of_its_own():
+    def scenario(compile):
+        layers = nn.Linear(2, 2), nn.Linear(2, 2)
+        function = compile(lambda x, w: [(w * layer(layer(x))).square().sum() for layer in layers])
+        for number in range(5):
+            for loss, layer in zip(function(inbook.randn(2), number / 3), layers, strict=True):
+                loss.backward()
+                inbook.optim.SGD(layer.parameters(), lr=0.1).step()
+                yield layer.weight
+
+    assert both_ways(scenario)[0].replays >= 2
+
+
+SHARING = {
+    "chunks": lambda x: (x * x).chunk(2, -1),
+    "a view and its base": lambda x: ((y := x * x)[0], y),
+    "views of the argument": lambda x: (x[:, :2], x.T),
+    "a detached alias": lambda x: (y := x * 3, y.detach()[0]),
+}
+
+
+@pytest.mark.parametrize("name", SHARING)
+@pytest.mark.parametrize("is_written", [False, True])
+def test_results_may_share_memory(name, is_written):
+    def scenario(compile):
+        function = compile(SHARING[name])
+        for _ in range(3):
+            leaf, scale = inbook.randn(3, 4, requires_grad=True), inbook.randn((), requires_grad=True)
+            first, second = function(x := (leaf * 2)[1:])
+            if is_written:
+                first.add_(scale)
+            (first.sin().sum() + second.square().sum() + x.sum()).backward()
+            yield first, second, leaf.grad, scale.grad
+
+    assert both_ways(scenario)[0].replays == 2
+
+
 def test_several_calls_may_come_before_one_backward():
     def scenario(compile):
         cell, hidden = compile(nn.GRUCell(2, 3)), inbook.zeros(1, 3, requires_grad=True)
@@ -94,7 +145,7 @@ def test_retaining_hooking_and_spending_a_replayed_history():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: x.view(-1), "differentiable view"),
+        (lambda x: (x.register_hook(lambda gradient: -gradient), x + 1)[1], "gives a hook"),
         (lambda x: inbook.utils.checkpoint.checkpoint(inbook.sin, x), "compile the whole step"),
         (lambda x: x.mul_(2) + 1, "changes the history"),
     ],

@@ -8,7 +8,7 @@ import inbook
 from inbook.nn import functional as F
 from tests.compiler.twins import both_ways
 
-# Each makes a tensor of shape (rows, columns) from others, the weights, and a float that changes at each call.
+# Each makes a tensor of shape (rows, columns) from others, the weights, and a float that keeps changing.
 PURE = [
     *(
         "a + b",
@@ -71,7 +71,6 @@ def source_of(seed):
     return "\n    ".join(["def step(x, y, s):", *lines, f"return loss, {results}, {names[-1]}.detach()"])
 
 
-@pytest.mark.filterwarnings("ignore:.*differentiable view")
 @pytest.mark.parametrize("first_seed", range(0, 160, 20))
 def test_random_programs(first_seed):
     replayed = 0
@@ -109,4 +108,4 @@ def test_random_programs(first_seed):
             replayed += both_ways(scenario)[0].replays > 0
         except AssertionError as error:
             raise AssertionError(f"seed {seed}:\n{source_of(seed)}") from error
-    assert replayed >= 15
+    assert replayed == 20

@@ -29,7 +29,7 @@ class Things:
         self.optimizer = inbook.optim.SGD(self.layer.parameters(), lr=1.0)
         self.scheduler = inbook.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.5)
         self.array, self.large = np.zeros(2), np.zeros(100_000)
-        self.cached = functools.cache(lambda: inbook.ones(2))
+        self.cached = functools.cache(lambda count: inbook.ones(2))
 
 
 def reading(t, x):
@@ -117,7 +117,12 @@ def large_array(t, x):
 
 
 def caching(t, x):
-    return x * t.cached()  # here
+    return x * t.cached(object())  # here
+
+
+def tagging(t, x):
+    x.is_seen = True
+    return x * 2  # here
 
 
 def catching(t, x):
@@ -146,10 +151,11 @@ REASONS = {
     numpys_random: r"uses np\.random\.rand",
     numpys_generator: r"uses argument 1\.generator",
     iterating: r"uses argument 1\.numbers",
-    caching: r"uses argument 1\.cached",
+    caching: r"changes the cache of argument 1\.cached",
     timing: r"calls time\.time",
     printing: "calls print",
     large_array: "too large",
+    tagging: "gives a hook or an attribute",
     catching: "catches an error",
 }
 
@@ -276,6 +282,19 @@ def test_a_recording_keeps_no_batch_or_result_alive():
             assert [each() for each in references] == [None, None]
     finally:
         gc.enable()
+
+
+def test_an_object_that_fails_when_looked_at():
+    class Proxy:
+        scale = 2
+
+        @property
+        def __class__(self):
+            raise LookupError("not bound yet")
+
+    proxy = Proxy()
+    with pytest.warns(UserWarning, match="can't be checked .*not bound yet"):
+        assert inbook.compile(lambda x: x * proxy.scale)(inbook.ones(1)) == 2
 
 
 def test_an_argument_that_holds_itself():

@@ -3,7 +3,7 @@
 import numpy as np
 
 import inbook
-from inbook.compiler.rehearsal import compiled_part, latest_program
+from inbook.compiler.rehearsal import compiled_part, latest_outcome
 
 
 def values(nest):
@@ -33,4 +33,4 @@ def both_ways(scenario):
 
 
 def program_of(compiled):
-    return latest_program(compiled_part(compiled)[0])
+    return latest_outcome(compiled_part(compiled)[0])
