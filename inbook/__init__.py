@@ -328,7 +328,7 @@ if TYPE_CHECKING:
     from inbook.serialization import load, save
     from inbook.widgets.errors.view import show_error
     from inbook.widgets.flow.view import show_gradients
-    from inbook.widgets.graph.view import show_graph
+    from inbook.widgets.graphing import show_graph
     from inbook.widgets.summary.view import summary
     from inbook.widgets.tensor.view import show
 
@@ -839,7 +839,7 @@ _HOMES = {
     "show": "widgets.tensor.view",
     "show_error": "widgets.errors.view",
     "show_gradients": "widgets.flow.view",
-    "show_graph": "widgets.graph.view",
+    "show_graph": "widgets.graphing",
     "summary": "widgets.summary.view",
     "watch": "_watch",
 }

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType, TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from inbook.backend.library import KernelPlan, lib
 from inbook.core.array import Array
@@ -21,6 +21,9 @@ from inbook.profiling.chrome import chrome_trace
 from inbook.profiling.report import GROUPINGS, Report, Row
 from inbook.profiling.tallies import Launch, Tallies
 from inbook.profiling.text import calls_alone, timings
+
+if TYPE_CHECKING:
+    from inbook.widgets.profile.view import ProfileView
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _BACKWARD = {os.path.join(_PACKAGE, "autograd", name) for name in ("engine.py", "entry_points.py")}
@@ -113,6 +116,7 @@ class Profile:
         self._timer: _Timer | None = None
         self._outer: Tracer | None = None
         self._finished: Report | None = None
+        self._view: ProfileView | None = None
 
     def __enter__(self) -> Self:
         state = current.state
@@ -162,6 +166,27 @@ class Profile:
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the kernel calls, under their layers and phases, to a JSON file that Perfetto opens."""
         Path(path).write_text(json.dumps(chrome_trace(self._report()), separators=(",", ":")), "ascii")
+
+    def show(self) -> ProfileView:
+        """Return the view, whose `selection` follows the user's clicks."""
+        from inbook.widgets.profile.view import ProfileView
+
+        view = self._view or ProfileView(self._report())
+        if self._finished:
+            self._view = view
+        return view
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the view to a .png, an .svg or an .html page, or the Chrome trace to a .json file."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".png", ".svg", ".html", ".json"):
+            raise ValueError(
+                f"save: the file's name must end in .png, .svg, .html or .json, got {os.fspath(path)!r}"
+            )
+        self.export_chrome_trace(path) if suffix == ".json" else self.show().save(path)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        return self.show()._repr_mimebundle_(**kwargs) if self._timer or self._finished else None
 
     def __str__(self) -> str:
         return timings(self._report()) if self._timer or self._finished else repr(self)

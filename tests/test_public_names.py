@@ -18,7 +18,7 @@ METHODS = {name: getattr(inbook.Tensor, name) for name in dir(inbook.Tensor) if 
 # What one expression can't test, and the file that does.
 TESTED_IN = {
     "widgets/test_error_view.py": "show_error",
-    "core/test_compile.py": "compile",
+    "compiler/test_interface.py": "compile",
     "serialization/test_round_trips.py": "save load",
     "backend/test_threads.py": "set_num_threads get_num_threads",
     "test_alias.py": "alias_torch",

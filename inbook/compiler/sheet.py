@@ -18,7 +18,8 @@ class Member(NamedTuple):
     """One of the recorded ops that a kernel does the work of."""
 
     op: str
-    layer: str
+    layer: str  # its path
+    kind: str
     place: str
     code: str
 
@@ -135,8 +136,8 @@ class _Members:
 
     def __call__(self, instruction: Instruction) -> Member:
         layers = self._layer_names(instruction.site.scope)
-        layer = (layers[-1][0] or layers[-1][1]) if layers else ""
-        return Member(instruction.op.name, layer, *self._line(instruction.site.source))
+        layer = layers[-1] if layers else ("", "")
+        return Member(instruction.op.name, *layer, *self._line(instruction.site.source))
 
 
 def _inputs_of(instruction: Instruction) -> list[Operand]:

@@ -167,6 +167,21 @@ def record_run(
     with_values: bool = True,
 ) -> Graph:
     """The graph of `model(*args, **kwargs)`, with its gradients."""
+    graph = record_if_any(model, args, kwargs, caller=caller, with_values=with_values)
+    if isinstance(graph, str):
+        raise TypeError(f"{caller}: the model returned no tensor, but a {graph}")
+    return graph
+
+
+def record_if_any(
+    model: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    caller: str = "show_graph",
+    with_values: bool = True,
+) -> Graph | str:
+    """If the model returns no tensor, this gives the name of the type that it returned instead."""
     model = ready_to_run(model)
     with recording(caller, model, (args, kwargs), with_values=with_values) as recorder:
         for name, value in (*(("input", each) for each in args), *kwargs.items()):
@@ -175,7 +190,7 @@ def record_run(
         returned = model(*args, **kwargs)
         outputs = tensors_in(vars(returned) if dataclasses.is_dataclass(returned) else returned)
         if not outputs:
-            raise TypeError(f"{caller}: the model returned no tensor, but a {type_name(returned)}")
+            return type_name(returned)
         results = [recorder.edge_to(output) for output in outputs]
         with observed_by(None):
             tracked = [output for output in outputs if output._edge is not None]

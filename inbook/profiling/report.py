@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inbook.core.source import place_and_text
-from inbook.profiling.tallies import TOOLS, Site, Tallies
+from inbook.profiling.tallies import PHASES, TOOLS, Site, Tallies
 
 PYTHON, NO_LAYER, UNKNOWN = "(Python, outside kernels)", "(no layer)", "(merged)"
 # The columns that name a row.
@@ -74,12 +74,12 @@ class Report:
             return self.labels[site.layers[-1]], site.layers[-1].kind
         return (NO_LAYER, "") if site.source else self.line_of(site)
 
-    def _names(self, site: Site, by: str) -> tuple[str, ...]:
+    def names_of(self, site: Site, by: str) -> tuple[str, ...]:
         if by in ("op", "shape"):
             return (site.op,) if by == "op" else (site.op, shapes_text(site))
         return self.layer_of(site) if by == "layer" else self.line_of(site)
 
-    def _row(self, names: tuple[str, ...], phase: str, sites: Sequence[Site]) -> Row:
+    def row_of(self, names: tuple[str, ...], phase: str, sites: Sequence[Site]) -> Row:
         calls, time = sum(site.calls for site in sites), sum(site.time for site in sites)
         return Row(
             names,
@@ -98,15 +98,17 @@ class Report:
         """One for each name and phase, and one for Python, the slowest first. Their shares add up to 1."""
         groups: dict[tuple[tuple[str, ...], str], list[Site]] = {}
         for site in self.sites:
-            groups.setdefault((self._names(site, by), site.phase), []).append(site)
-        rows = [self._row(*key, sites) for key, sites in groups.items()]
+            groups.setdefault((self.names_of(site, by), site.phase), []).append(site)
+        rows = [self.row_of(*key, sites) for key, sites in groups.items()]
+        return sorted([*rows, self.python_row(by)], key=lambda row: -row.seconds)
+
+    def python_row(self, by: str) -> Row:
         names, nan = (PYTHON, "")[: len(GROUPINGS[by])], math.nan
         share = self.python_time / self.time if self.time else 1.0
-        rows.append(Row(names, "other", 0, self.python_time / 1e9, nan, share, nan, nan, 0, nan))
-        return sorted(rows, key=lambda row: -row.seconds)
+        return Row(names, "other", 0, self.python_time / 1e9, nan, share, nan, nan, 0, nan)
 
     def time_by_phase(self) -> dict[str, int]:
-        times = dict.fromkeys(("forward", "backward", "update", "other"), 0)
+        times = dict.fromkeys((*PHASES, "other"), 0)
         for site in self.sites:
             times[site.phase] += site.time
         return times

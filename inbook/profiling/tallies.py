@@ -20,6 +20,7 @@ from inbook.profiling.work import Work, arena_bytes, work_of, works_of
 
 MOST_EVENTS, MOST_SITES = 50_000, 10_000
 MOST_UNDECIDED = 4096
+PHASES = ("forward", "backward", "update")
 TOOLS = "(watch and views)"
 
 

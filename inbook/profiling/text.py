@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from inbook.profiling.report import Report, Row
+from inbook.profiling.tallies import PHASES
 
 MOST_ROWS = {"op": 15, "layer": 10, "line": 8}
 MOST_OPS, LONGEST_NAME = 60, 60
-PHASES = ("forward", "backward", "update")
 _HEADINGS = ("Phase", "Calls", "Total ms", "Mean µs", "Share", "GFLOP/s", "GB/s", "Alloc MB", "Peak MB")
 
 
@@ -59,13 +59,17 @@ def _counted(report: Report, calls: int) -> str:
     return f"Profile of {calls:,} kernel call{'s' * (calls != 1)}{steps}"
 
 
-def timings(report: Report) -> str:
+def shares_text(report: Report) -> str:
     times = report.time_by_phase()
     parts = {phase: times[phase] for phase in PHASES} | {"watch and views": times["other"]}
     shares = [f"{name} {time / report.time:.0%}" for name, time in parts.items() if time]
+    return ", ".join([*shares, f"Python {report.python_time / (report.time or 1):.0%}"])
+
+
+def timings(report: Report) -> str:
     lines = [
         f"{_counted(report, report.calls)}: {report.time / 1e6:,.3f} ms",
-        ", ".join([*shares, f"Python {report.python_time / (report.time or 1):.0%}"]),
+        shares_text(report),
         f"Peak memory {report.peak / 1e6:,.1f} MB, from {report.live_at_start / 1e6:,.1f} MB at the start",
     ]
     for by in MOST_ROWS if report.calls else ():

@@ -79,6 +79,10 @@ class Canvas:
         to_unit = Affine2D().scale(1 / self.width, -1 / self.height).translate(0, 1)
         self._transform = to_unit + self._figure.transFigure
 
+    def move_origin(self, down: float) -> None:
+        """For all that is painted from now on."""
+        self._transform = Affine2D().translate(0, down) + self._transform
+
     def _add(self, artist: Any) -> None:
         artist.set(zorder=1, path_effects=[], sketch_params=None)
         self._figure.add_artist(artist)

@@ -160,18 +160,21 @@ class _Painter:
             self.canvas.text(tick, left + RAMP_WIDTH * step / (len(ticks) - 1), 29, 11, MUTED, "center")
 
 
-def paint(scene: Scene, opened: set[int], color_by: str) -> Canvas:
+def paint(scene: Scene, opened: set[int], color_by: str, room: tuple[int, int] = (0, 0)) -> Canvas:
+    """`room` is the width and height of a space to leave above the graph."""
     frame, title = scene.frame(opened), headline(scene.graph)
     header = (
         text_width(title, 14, bold=True) + text_width(scene.metrics[color_by].title) + RAMP_WIDTH + 6 * MARGIN
     )
-    width = max(frame.width + MARGIN, header)
+    width = max(frame.width + MARGIN, header, room[0])
     notes = [line for note in scene.graph.notes for line in textwrap.wrap(note, int(width / 7))]
     top = HEADER_HEIGHT + NOTE_HEIGHT * len(notes)
-    painter = _Painter(scene, color_by, Canvas(width, top + frame.height + MARGIN / 2))
+    painter = _Painter(scene, color_by, Canvas(width, room[1] + top + frame.height + MARGIN / 2))
+    painter.canvas.move_origin(room[1])
     painter.canvas.text(title, MARGIN, 20, 14, bold=True)
     painter.legend(width - 2 * MARGIN)
     for row, line in enumerate(notes):
         painter.canvas.text(line, MARGIN, HEADER_HEIGHT + NOTE_HEIGHT * (row + 0.3), 12, WARNING)
     painter.graph(frame, (width - frame.width) / 2, top)
+    painter.canvas.move_origin(-room[1])
     return painter.canvas

@@ -1,0 +1,1 @@
+"""What `show_graph` adds for a compiled function: its kernels, and its memory plan."""
