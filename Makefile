@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-C_FILES = $(shell find kernels -name '*.[ch]')
+C_FILES = $(shell find kernels benchmarks -name '*.[ch]')
 export PATH := $(BIN):$(PATH)
 
 lab: .venv/has-lab kernels
@@ -24,7 +24,7 @@ format: .venv/has-dev
 	"$(BIN)/ruff" format .
 	"$(BIN)/clang-format" -i $(C_FILES)
 
-benchmark: .venv/has-test kernels
+benchmark: .venv/has-benchmark kernels
 	"$(BIN)/python" benchmarks/race.py $(RACE_FLAGS)
 
 # On Linux, auditwheel checks what the libraries link against, and gives the wheel its manylinux tag.

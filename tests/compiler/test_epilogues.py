@@ -3,7 +3,7 @@
 import pytest
 
 import inbook
-import inbook.nn.functional as F  # noqa: N812
+import inbook.nn.functional as F
 
 from .twins import both_ways, program_of
 
