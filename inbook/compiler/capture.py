@@ -243,8 +243,10 @@ class Capture:
         for each in self.given:
             each.take_back_array()
         broken = Guards(self.expected).broken()
-        assigned = [(slot, slot.get()) for slot in broken if _is_switch(slot, self.expected[slot])]
-        self.changed += [slot for slot in broken if not _is_switch(slot, self.expected[slot])]
+        # A call that is refused may be one that only sets things up, which any change is a sign of.
+        switches = set() if self.refusal else {x for x in broken if _is_switch(x, self.expected[x])}
+        assigned = [(slot, slot.get()) for slot in broken if slot in switches]
+        self.changed += [slot for slot in broken if slot not in switches]
         self.changed += Guards(self._in_arguments).broken()
         for slot in self.changed:
             slot.source = slot.source or self.reader.source

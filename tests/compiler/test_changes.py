@@ -420,7 +420,7 @@ HIDDEN = {
     "pattern": (Base, lambda x, holder: x * matching(holder), set_scale(3)),
     "format": (Base, lambda x, holder: x * int(TEMPLATE.format(holder)), set_scale(3)),
     "loop on one line": (
-        lambda: [Base(), Base()],
+        lambda: [types.SimpleNamespace(scale=2) for _ in range(2)],
         lambda x, holder: x * last_scale(holder),
         lambda holder: set_scale(3)(holder[1]),
     ),

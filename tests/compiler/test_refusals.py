@@ -224,13 +224,14 @@ def test_replay_resumes_when_the_cause_goes(capsys):
     assert function.replays == 2 and capsys.readouterr().out.count("tensor") == 3
 
 
-def test_a_first_call_may_set_things_up_without_a_warning():
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_first_call_may_set_things_up_without_a_warning(kind):
     class Normaliser(nn.Module):
         scale = None
 
         def forward(self, x):
             if self.scale is None:
-                self.scale = int(x.sum())
+                self.scale = kind(x.sum())
             return x / self.scale
 
     model = inbook.compile(Normaliser())
