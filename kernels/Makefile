@@ -40,7 +40,7 @@ LINK := $(CC) -shared -pthread $(OPTIMISE) $(if $(findstring linux,$(TARGET)),-W
 # Files in cpu/typed are written for a type `real`, and compiled once for each type that they serve.
 TYPED = $(basename $(wildcard cpu/typed/*.c))
 INTEGER_TOO = cpu/typed/product cpu/typed/matmul cpu/typed/pooling
-OBJECTS = $(patsubst %.c,%.o,replay.c $(wildcard cpu/*.c cpu/runtime/*.c)) \
+OBJECTS = $(patsubst %.c,%.o,guards.c replay.c $(wildcard cpu/*.c cpu/runtime/*.c)) \
           $(TYPED:=.f32.o) $(TYPED:=.f64.o) $(INTEGER_TOO:=.i64.o)
 
 all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/declarations.py

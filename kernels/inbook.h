@@ -90,6 +90,26 @@ int ib_replay(ib_context *context, ib_program *program);
 int ib_find_elementwise(const char *name);
 int64_t ib_clock(void); // in nanoseconds
 
+// How a guard reads a Python object, and what it expects: a length, an address, or 0 for an absent item.
+typedef enum { IB_LENGTH, IB_DICT_ITEM, IB_ATTRIBUTE, IB_CALL } ib_reading;
+
+typedef struct {
+    ib_reading reading;
+    intptr_t holder, key, expected;
+} ib_guard;
+
+typedef struct {
+    const ib_guard *guards;
+    int64_t count;
+    intptr_t (*length)(intptr_t);
+    intptr_t (*borrow_item)(intptr_t, intptr_t);
+    intptr_t (*get_attribute)(intptr_t, intptr_t);
+    intptr_t (*call)(intptr_t, intptr_t);
+    void (*release)(intptr_t);
+} ib_guards;
+
+int ib_guards_hold(const ib_guards *all); // with the interpreter's lock held
+
 void *ib_allocate(int64_t bytes);
 void ib_release(void *memory);
 int64_t ib_live_bytes(void);

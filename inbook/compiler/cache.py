@@ -26,7 +26,7 @@ class Cache:
     def __init__(self, name: str, source: Source, is_quiet: bool = False) -> None:
         self.name, self.source, self._is_quiet = name, source, is_quiet
         self.entries: dict[Hashable, list[Recording | Refused]] = {}
-        self.calls = self.misses = 0
+        self.calls = self.misses = self.streak = 0
         self._changing: dict[object, None] = {}
         self._may_trace = False
         self._last_guards = Guards({})
@@ -44,6 +44,7 @@ class Cache:
             if binding := entry.match(tensors, floats):
                 if entry is not entries[0]:
                     entries.sort(key=lambda each: each is not entry)
+                self.streak = self.streak + 1 if entry.last_used == self.calls - 1 else 1
                 entry.last_used, self.misses = self.calls, 0
                 return entry, binding
         return None, None

@@ -99,6 +99,7 @@ class Effects:
         self.result = outputs.template(result)
         self.assignments = [(slot, outputs.template(value)) for slot, value in assigned]
         self.gradients: list[tuple[int, Template]] = []
+        self.made_gradients: dict[int, int | None] = {}  # each one's place among the made tensors
         self.switched: list[tuple[int, bool]] = []  # requires_grad
         with_new_data = {id(slot.holder) for slot, _ in assigned if slot.key == "data"}
         for index, each in enumerate(self._given):
@@ -113,6 +114,7 @@ class Effects:
                 self.switched.append((index, edge is not None))
             if tensor._grad is not each.gradient:
                 self.gradients.append((index, outputs.template(tensor._grad)))
+                self.made_gradients[index] = outputs.made_number(tensor._grad)
         outputs.needed.update(index for index, _ in (*self.gradients, *self.switched))
         outputs.needed.update(self.counted)
         self._describe_views(outputs.made)
@@ -123,7 +125,7 @@ class Effects:
     def _describe_views(self, made: Sequence[Tensor]) -> None:
         """A write to a view changes the history of its base, and so of any other tensor in that memory."""
         sharers = Counter(memory_of(each._array) for each in (*made, *(x.tensor for x in self._given)))
-        self._views: list[tuple[int, Template]] = []
+        self.views: list[tuple[int, Template]] = []
         for place, view in enumerate([*made]):
             edge_of(view)  # which drops a base that has been detached
             if view._base is not None and sharers[memory_of(view._array)] > 1:
@@ -131,17 +133,17 @@ class Effects:
                 viewed = (
                     x.tensor for x in self._given if x.buffer is buffer and x.tensor._base is view._base
                 )
-                self._views.append((place, self.outputs.template(next(viewed, view._base))))
+                self.views.append((place, self.outputs.template(next(viewed, view._base))))
 
     def _describe_tensors(self, made: Sequence[Tensor]) -> None:
         edges = [edge_of(tensor) for tensor in made]
         spent = spent_among([edge[0] for edge in edges if edge], self._start)
         alive = [place for place, edge in enumerate(edges) if edge and edge[0] not in spent]
-        self.alive, self._tensors = alive, []
+        self.alive, self.tensors = alive, []
         leaves = [each.tensor for each in self._given if each.is_fixed and each.edge and _is_leaf(each.edge)]
         for tensor, edge in zip(made, edges, strict=True):
             end = _spent_edge(tensor, edge, leaves) if edge and edge[0] in spent else None
-            self._tensors.append((self.outputs.array_number(tensor._array), tensor._origin, end))
+            self.tensors.append((self.outputs.array_number(tensor._array), tensor._origin, end))
         if alive:
             outer = {edge: index for index, x in enumerate(self._given) if (edge := edge_of(x.tensor))}
             self.history = History([made[place] for place in alive], self.outputs, outer, self._start)
@@ -151,19 +153,25 @@ class Effects:
         for index, is_on in self.switched:
             given[index].requires_grad_(is_on)
         arrays = self.outputs.arrays(memories, given)
-        made = [wrap(arrays[number], origin, edge) for number, origin, edge in self._tensors]
+        made = [wrap(arrays[number], origin, edge) for number, origin, edge in self.tensors]
         if self.history:
             edges = self.history.new_edges(self._origin, given, arrays, floats)
             for place, edge in zip(self.alive, edges, strict=True):
                 made[place]._edge = edge
-        for place, template in self._views:
+        for place, template in self.views:
             viewed = template(made, given, floats)
             made[place]._base = base = viewed if viewed._base is None else viewed._base
             made[place]._base_edge = base._edge
         return made
 
-    def commit(self, made: list[Tensor], given: list[Any], floats: list[Any]) -> Any:
-        for index, template in self.gradients:
+    def commit(
+        self,
+        made: list[Tensor],
+        given: list[Any],
+        floats: list[Any],
+        gradients: Sequence[tuple[int, Template]],
+    ) -> Any:
+        for index, template in gradients:
             given[index]._grad = template(made, given, floats)
         for slot, template in self.assignments:
             slot.set(template(made, given, floats))

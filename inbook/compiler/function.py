@@ -17,12 +17,15 @@ from inbook.compiler.capture import Capture
 from inbook.compiler.checking import Backup, checked_call
 from inbook.compiler.nests import signature
 from inbook.compiler.recording import STOPPED, Binding, Recording
+from inbook.compiler.shortcut import MISSED, Shortcut, shortcut_after
 from inbook.core.dtypes import get_default_dtype
 from inbook.core.listener import Listener
 from inbook.core.source import Source, calling_source
 from inbook.core.state import State, current, observed_by
 from inbook.core.tensor_base import made_here
 from inbook.ops.exchange import item
+
+STREAK = 8  # replays of one recording in a row, that make a shortcut worth its making
 
 
 def _first_line(function: Any) -> Source:
@@ -86,6 +89,7 @@ class CompiledFunction:
         self._cache = Cache(natures.name_of(named), _first_line(getattr(named, "forward", named)))
         self._check = check
         self._heard_step: Hashable = None  # the arguments' signature of a watched call that ran backward once
+        self._shortcut: Shortcut | None = None
         self._callers: dict[int, object] = {}  # the one call at a time that may replay
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -95,7 +99,13 @@ class CompiledFunction:
             if is_heard or anomaly_mode.is_on or self._callers.setdefault(0, kwargs) is not kwargs:
                 return self.__wrapped__(*args, **kwargs)
             if state.listener is not None:
+                self._shortcut = None
                 return self._call_watched(state, state.listener, args, kwargs)
+            if self._shortcut is not None:
+                if not kwargs and (result := self._shortcut.replay(state, args)) is not MISSED:
+                    self.replays += 1
+                    return result
+                self._shortcut = None
             key, entry, binding = look_up(self._cache, state, args, kwargs)
             if type(entry) is Recording:
                 return self._replay(state, entry, binding, args, kwargs)
@@ -113,6 +123,8 @@ class CompiledFunction:
             )
         else:
             result = recording.replay(state, binding)
+            if self._cache.streak % STREAK == 0 and not kwargs:
+                self._shortcut = shortcut_after(recording, state, args)
         self.replays += 1
         return result
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from itertools import compress, repeat
 from typing import Any, Literal
 
+from inbook.backend.guard_table import GuardTable
+from inbook.backend.library import lib
 from inbook.compiler.nests import is_same
 from inbook.core.source import Source
 
@@ -71,6 +73,16 @@ class Slot:
             (list if isinstance(self.holder, list) else dict).__setitem__(self.holder, self.key, value)
 
 
+def _row(slot: Slot, value: Any) -> tuple[int, object, object, int]:
+    if slot.how == "length":
+        return lib.IB_LENGTH, slot.holder, None, value
+    if slot.how == "item" and isinstance(slot.holder, dict):
+        return lib.IB_DICT_ITEM, slot.holder, slot.key, 0 if value is ABSENT else id(value)
+    if slot.how == "attribute" and "." not in slot.key:
+        return lib.IB_ATTRIBUTE, slot.holder, slot.key, id(value)
+    return lib.IB_CALL, slot.read, slot.argument, id(value)
+
+
 class Guards:
     """Slots, and the values that they must hold."""
 
@@ -86,17 +98,21 @@ class Guards:
         for place in compress(range(len(now)), map(operator.is_not, now, self.values)):
             if is_same(now[place], self.values[place]):
                 self.values[place] = now[place]  # so that the next check is quick again
+                self._table.rows[place].expected = _row(self.slots[place], now[place])[-1]
             else:
                 yield place
 
+    @functools.cached_property
+    def _table(self) -> GuardTable:
+        return GuardTable([*map(_row, self.slots, self.values)])
+
     def hold(self) -> bool:
         try:
-            is_identical = all(
-                map(operator.is_, map(operator.call, self._reads, self._arguments), self.values)
-            )
+            if self._table.hold():
+                return True
         except _MISSING:
-            is_identical = False
-        return is_identical or next(self._differing(), None) is None
+            pass
+        return next(self._differing(), None) is None
 
     def broken(self) -> list[Slot]:
         return [self.slots[place] for place in self._differing()]

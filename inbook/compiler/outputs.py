@@ -27,7 +27,7 @@ class Unreplayable(Exception):
     """Its text says what the step does, to follow "it"."""
 
 
-class _ArrayPattern(NamedTuple):
+class ArrayPattern(NamedTuple):
     is_given: bool
     number: int  # of the result buffer, or the given tensor
     offset: int
@@ -46,7 +46,7 @@ class Outputs:
         self.needed: set[int] = set()  # the given tensors that the patterns refer to
         self.made: list[Tensor] = []
         self._numbers: dict[int, int] = {}  # of the made tensors and of the arrays, by id
-        self._arrays: list[_ArrayPattern] = []
+        self.patterns: list[ArrayPattern] = []
 
     def forget_the_run(self) -> None:
         del self._recorder, self._given, self._is_known, self.made
@@ -65,12 +65,12 @@ class Outputs:
             if buffer.role is Role.GIVEN:
                 self.needed.add(buffer.index)
                 is_own = self._given[buffer.index]._array is array
-                self._arrays.append(_ArrayPattern(True, buffer.index, offset, None if is_own else layout))
+                self.patterns.append(ArrayPattern(True, buffer.index, offset, None if is_own else layout))
             else:
                 buffer.role = Role.RESULT
                 number = self.buffers.setdefault(buffer, len(self.buffers))
-                self._arrays.append(_ArrayPattern(False, number, offset, layout))
-            self._numbers[id(array)] = len(self._arrays) - 1
+                self.patterns.append(ArrayPattern(False, number, offset, layout))
+            self._numbers[id(array)] = len(self.patterns) - 1
         return self._numbers[id(array)]
 
     def template(self, value: Any, depth: int = 0) -> Template:
@@ -114,12 +114,15 @@ class Outputs:
         index = self._numbers[id(tensor)]
         return lambda made, given, floats: made[index]
 
+    def made_number(self, tensor: object) -> int | None:
+        return self._numbers.get(id(tensor))
+
     def allocate(self) -> list[CData]:
         return [allocate(buffer.nbytes) for buffer in self.buffers]
 
     def arrays(self, memories: list[CData], given: Sequence[Any]) -> list[Array]:
         storages, arrays = list(map(Storage, memories)), []
-        for is_given, number, offset, layout in self._arrays:
+        for is_given, number, offset, layout in self.patterns:
             if not is_given:
                 memory = memories[number]
                 arrays.append(Array(layout, memory + offset if offset else memory, storages[number]))  # type: ignore[arg-type]

@@ -16,7 +16,6 @@ from inbook.compiler.nests import signature
 from inbook.compiler.passes import optimised
 from inbook.compiler.program import Program
 from inbook.compiler.recorder import memory_of
-from inbook.core.array import Storage
 from inbook.core.source import Origin
 from inbook.core.state import State
 
@@ -42,33 +41,43 @@ class Refused:
 class Recording:
     def __init__(self, capture: Capture, effects: Effects) -> None:
         self.guards, self.formulas, self.effects = Guards(capture.expected), capture.formulas, effects
-        self.inputs, self._signatures = capture.inputs, capture.signatures
+        self.inputs, self.signatures = capture.inputs, capture.signatures
         self.lookouts, self.optimizers = capture.lookouts, capture.optimizers
         self.last_used = 0
         self.watcher: weakref.ref[Any] | None = None
         self._instructions = capture.recorder.instructions
         varying = [each.tensor for each in capture.given if not each.is_fixed]
-        self._varying_count, self._fixed = (
+        self.varying_count, self.fixed = (
             len(varying),
             [each.tensor for each in capture.given if each.is_fixed],
         )
-        self._fixed_memories = {memory_of(tensor._array): tensor for tensor in reversed(self._fixed)}
-        self._fixed_ids = {id(x): index for index, t in enumerate(self._fixed) for x in (t, t._array)}
-        given = [*varying, *self._fixed]
+        self._fixed_memories = {memory_of(tensor._array): tensor for tensor in reversed(self.fixed)}
+        self._fixed_ids = {id(x): index for index, t in enumerate(self.fixed) for x in (t, t._array)}
+        given = [*varying, *self.fixed]
         changed = {memory_of(given[index]._array) for index in effects.last_writes}
         self._is_written = [memory_of(tensor._array) in changed for tensor in varying]
-        self._sharing = self._how_shared(varying)
+        self.sharing = self._how_shared(varying)
         is_training = bool(capture.lookouts or effects.history)
         written = {each.buffer.memory for each in capture.given if each.buffer.index in effects.last_writes}
         for each in capture.given:
             if each.is_fixed and each.buffer.memory not in written and not (is_training and each.edge):
                 each.buffer.is_steady, each.buffer.array = True, each.array
 
+    def are_apart(self, tensors: Sequence[Any]) -> bool:
+        """Whether each lies in memory that no other, and no fixed tensor, lies in."""
+        seen = []
+        for tensor in tensors:
+            memory = tensor._array.storage.original or tensor._array.storage
+            if memory in self._fixed_memories:
+                return False
+            seen.append(memory)
+        return len(set(seen)) == len(seen)
+
     def _how_shared(self, tensors: Sequence[Any]) -> object:
         """Which of these are the same tensor or array as another, or lie in the same memory."""
-        memories = [tensor._array.storage.original or tensor._array.storage for tensor in tensors]
-        if len(set(memories)) == len(memories) and self._fixed_memories.keys().isdisjoint(memories):
+        if self.are_apart(tensors):
             return None
+        memories = [memory_of(tensor._array) for tensor in tensors]
         firsts: dict[object, Any] = {}
         pattern: list[object] = []
         for place, (tensor, memory) in enumerate(zip(tensors, memories, strict=True)):
@@ -88,71 +97,79 @@ class Recording:
         if not self.guards.hold():
             return None
         tensors, floats = tensors.copy(), floats.copy()
-        if [signature(slot.get(), tensors, floats) for slot in self.inputs] != self._signatures:
+        if [signature(slot.get(), tensors, floats) for slot in self.inputs] != self.signatures:
             return None
-        if self._how_shared(tensors) != self._sharing or (values := self.formulas.evaluate(floats)) is None:
+        if self._how_shared(tensors) != self.sharing or (values := self.formulas.evaluate(floats)) is None:
             return None
-        return Binding(tensors + self._fixed, values)
+        return Binding(tensors + self.fixed, values)
 
     @functools.cached_property
     def executable(self) -> Executable:
         """Made at the first replay, since many a recording never has one."""
-        effects, count = self.effects, self._varying_count
+        effects, count = self.effects, self.varying_count
         # The passes rewrite the instructions, so after a Ctrl-C among them nothing may match again.
-        signatures, self._signatures = self._signatures, [object()]
+        signatures, self.signatures = self.signatures, [object()]
         executable = Executable(optimised(Program(self._instructions)), effects.outputs.buffers)
         if executable.program.arena_bytes >= LARGE_ARENA:
             lib.ib_empty_cache()  # the arena takes the place of what the eager calls left there
         self._bound = [(block, index) for block, index in executable.given if index < count]
         for block, index in executable.given:
             if index >= count:
-                executable.blocks[block] = self._fixed[index - count]._array.pointer
+                executable.blocks[block] = self.fixed[index - count]._array.pointer
         used = effects.outputs.needed | {index for _, index in executable.given}
-        self._unused = [index for index in range(count) if index not in used]
+        self.unused = set(range(count)) - used
         self._varying_writes = [index for index in effects.last_writes if index < count]
         self._fixed_writes = [
-            memory_of(self._fixed[x - count]._array) for x in effects.last_writes if x >= count
+            memory_of(self.fixed[x - count]._array) for x in effects.last_writes if x >= count
         ]
-        self._signatures = signatures
+        self._varying_counted = [index for index in effects.counted if index < count]
+        self._fixed_counted = [self.fixed[x - count]._array.storage for x in effects.counted if x >= count]
+        self._last_write = next(reversed(effects.last_writes.values()), None)
+        self.signatures = signatures
         return executable
 
-    def _announce_writes(self, given: list[Any]) -> None:
-        effects = self.effects
-        name, source = next(reversed(effects.last_writes.values()))
+    def bind(self, given: list[Any]) -> None:
+        """Point the program at this call's tensors, and mark those that it will write to."""
+        blocks = self.executable.blocks
+        for block, index in self._bound:
+            blocks[block] = given[index]._array.pointer
+        if self._last_write is None:
+            return
+        name, source = self._last_write
         origin: Origin = name, source  # a new one, since a change is known by its identity
-        memories: list[Storage] = [memory_of(given[index]._array) for index in self._varying_writes]
-        if any(memory.is_read_only for memory in memories):
-            raise RuntimeError(
-                f"{name}: this tensor shares a read-only NumPy array; write to a clone() of it"
-            )
-        for memory in memories + self._fixed_writes:
+        memories, storages = self._fixed_writes, self._fixed_counted
+        if self._varying_writes:
+            varying = [memory_of(given[index]._array) for index in self._varying_writes]
+            if any(memory.is_read_only for memory in varying):
+                raise RuntimeError(
+                    f"{name}: this tensor shares a read-only NumPy array; write to a clone() of it"
+                )
+            memories = varying + memories
+        if self._varying_counted:
+            storages = [given[index]._array.storage for index in self._varying_counted] + storages
+        for memory in memories:
             memory.last_change = origin
-        for index in effects.counted:
-            storage = given[index]._array.storage
+        for storage in storages:
             storage.version += 1
             storage.last_write = origin
 
     def replay(self, state: State, binding: Binding, commits: bool = True) -> Any:
         """The result, or STOPPED. Unless it `commits`, the tensors that it made, with nothing assigned."""
         executable, effects, (given, floats) = self.executable, self.effects, binding
-        blocks = executable.blocks
-        for block, index in self._bound:
-            blocks[block] = given[index]._array.pointer
-        if effects.last_writes:
-            self._announce_writes(given)
+        self.bind(given)
         if commits and effects.gradients and executable.program.arena_bytes >= LARGE_ARENA:
             self._release_gradients(given)
         memories = effects.outputs.allocate()
         if not executable.run(state, memories, floats):
             return STOPPED
         made = effects.made_tensors(memories, given, floats)
-        return effects.commit(made, given, floats) if commits else made
+        return effects.commit(made, given, floats, effects.gradients) if commits else made
 
     def _release_gradients(self, given: list[Any]) -> None:
         """As zero_grad() would, so that the new ones can have their memory."""
-        unused = {id(given[index]) for index in self._unused}
+        unused = {id(given[index]) for index in self.unused}
         for index, _ in self.effects.gradients:
             if id(given[index]._grad) in unused:
                 given[index]._grad = None
-        for index in self._unused:
+        for index in self.unused:
             given[index] = None

@@ -10,7 +10,14 @@ from inbook.compiler.chains import MAX_REGISTERS, can_link, is_flat, register_co
 from inbook.compiler.program import Instruction, Program, Role
 
 # The kernels that call `finish`; see kernels/cpu/chain.h.
-_TAKE_EPILOGUES = ("matmul_f", "convolution_float", "convolution_input_gradient", "batch_norm_", "max_pool_", "avg_pool_")
+_TAKE_EPILOGUES = (
+    "matmul_f",
+    "convolution_float",
+    "convolution_input_gradient",
+    "batch_norm_",
+    "max_pool_",
+    "avg_pool_",
+)
 
 
 def _go_in_step(links: Sequence[Instruction]) -> bool:

@@ -11,6 +11,11 @@ enum {
     WORKER_SPIN_NS = 600000,
     CALLER_SPIN_NS = 150000,
     OPEN = 1 << 30,
+#ifdef EXACT_BLOCKS
+    STACK_WORKSPACES = 0,
+#else
+    STACK_WORKSPACES = 32 << 10, // bytes; the allocator's lock would be a tenth of a small kernel's time
+#endif
 };
 
 // Each thread starts on its own run of tasks, which tends to be the data already in its cache.
@@ -133,8 +138,9 @@ ib_status run_tasks(ib_context *context, tasks work) {
     if (work.count == 0) return IB_OK;
     int threads = (int)smaller(ib_thread_count(), work.count);
     work.workspace_bytes = round_up(work.workspace_bytes, 128);
-    static _Alignas(128) char no_workspace[1];
-    char *workspaces = work.workspace_bytes ? scratch(context, threads * work.workspace_bytes) : no_workspace;
+    _Alignas(128) char on_stack[STACK_WORKSPACES + 1];
+    int64_t bytes = threads * work.workspace_bytes;
+    char *workspaces = bytes > STACK_WORKSPACES ? scratch(context, bytes) : on_stack;
     if (!workspaces) return IB_OUT_OF_MEMORY;
     if (threads > 1 && !atomic_exchange(&pool.in_use, true)) {
         run_on_pool(&work, threads, workspaces);

@@ -8,9 +8,10 @@ enum {
     MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
     MOST_COLUMNS = 320,
     ROW_UNIT = 4, // the shortest tile that keeps the processor busy
-    STRIP_ROWS = VECTOR_REGISTERS == 32 ? TILE_ROWS_MULTIPLE : 6,
+    STRIP_ROWS = VECTOR_REGISTERS == 32 ? TILE_ROWS_MULTIPLE : 12,
     TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
-    DOT_ROWS = 3,        // up to here, packing the right side would cost more than the product
+    SMALL_BYTES = 16 << 10,
+    DOT_ROWS = 3, // up to here, packing the right side would cost more than the product
 };
 
 typedef struct {
@@ -59,6 +60,12 @@ static void pack_strips(real *strips, const real *left, int64_t rows, int64_t de
         }
 }
 
+// Packing only keeps the right side in the first-level cache, where a small one stays anyway.
+static bool reads_right_in_place(const matmul_job *job) {
+    return job->right_column_step == 1 && job->columns % LANES == 0 && job->right_depth_step > 0 &&
+           job->depth * job->right_depth_step * sizeof(real) <= SMALL_BYTES;
+}
+
 static real *kept_panels(const matmul_job *job, const patch *part, int64_t k) {
     return job->kept + part->column * job->depth + packed_size(k, part->columns);
 }
@@ -73,7 +80,7 @@ static void finish_rows(const matmul_job *job, const patch *part, int64_t row, i
 }
 
 static void multiply_patch(const matmul_job *job, const patch *part, matmul_workspace *space) {
-    bool packed = packs_left(job);
+    bool packed = packs_left(job), in_place = reads_right_in_place(job);
     real *strips = space->panels + packed_size(job->depth_block, job->task_columns);
     for (int64_t i = 0; i < part->rows; i++)
         space->left_rows[i] =
@@ -84,7 +91,10 @@ static void multiply_patch(const matmul_job *job, const patch *part, matmul_work
         int64_t depth = smaller(job->depth_block, job->depth - k);
         const real *left = part->left + k * job->left_depth_step;
         if (packed) pack_strips(strips, left, part->rows, depth, job);
-        if (!job->kept) pack_right(job, part, k, space->panels);
+        const real *panels = in_place    ? part->right + k * job->right_depth_step
+                             : job->kept ? kept_panels(job, part, k)
+                                         : space->panels;
+        if (panels == space->panels) pack_right(job, part, k, space->panels);
         for (int64_t row = 0; row < part->rows; row += ROW_BLOCK) {
             int64_t rows = smaller(ROW_BLOCK, part->rows - row);
             multiply(&(product){.rows = rows,
@@ -95,7 +105,8 @@ static void multiply_patch(const matmul_job *job, const patch *part, matmul_work
                                 .left_depths = space->left_depths,
                                 .left_by_columns =
                                     !packed && job->left_row_step == 1 && job->left_depth_step >= LINE,
-                                .panels = job->kept ? kept_panels(job, part, k) : space->panels,
+                                .panels = panels,
+                                .unpacked_step = in_place ? job->right_depth_step : 0,
                                 .out = part->out,
                                 .out_rows = space->out_rows + row,
                                 .bias = part->bias,
