@@ -104,6 +104,7 @@ class CompiledFunction:
             if self._shortcut is not None:
                 if not kwargs and (result := self._shortcut.replay(state, args)) is not MISSED:
                     self.replays += 1
+                    self._cache.calls = self._shortcut.recording.last_used = self._cache.calls + 1
                     return result
                 self._shortcut = None
             key, entry, binding = look_up(self._cache, state, args, kwargs)
