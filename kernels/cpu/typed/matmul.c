@@ -5,10 +5,10 @@
 
 enum {
     DEPTH_BLOCK = 256,
-    MOST_ROWS = 20 * TILE_ROWS_MULTIPLE,
+    MOST_ROWS = 22 * TILE_ROWS_MULTIPLE,
     MOST_COLUMNS = 320,
     ROW_UNIT = 4, // the shortest tile that keeps the processor busy
-    STRIP_ROWS = VECTOR_REGISTERS == 32 ? TILE_ROWS_MULTIPLE : 12,
+    STRIP_ROWS = TILE_ROWS_MULTIPLE,
     TASK_WORK = 1 << 17, // multiply-adds that are worth handing to another thread
     SMALL_BYTES = 16 << 10,
     DOT_ROWS = 3, // up to here, packing the right side would cost more than the product
@@ -43,8 +43,7 @@ typedef struct {
 // many panels need those lines, and sooner if the lines would crowd each other out.
 static bool packs_left(const matmul_job *job) {
     int64_t panels = uncrowded(job->left_depth_step) == job->left_depth_step ? 8 : 3;
-    return job->left_row_step == 1 && job->left_depth_step > TILE_ROWS_MULTIPLE &&
-           job->task_columns > panels * PANEL;
+    return job->left_row_step == 1 && job->left_depth_step > STRIP_ROWS && job->task_columns > panels * PANEL;
 }
 
 static void pack_strips(real *strips, const real *left, int64_t rows, int64_t depth, const matmul_job *job) {
@@ -192,7 +191,8 @@ static int64_t cut_into_tasks(matmul_job *job) {
     int64_t threads = ib_thread_count(),
             work = job->rows * round_up(job->columns, LANES) * larger(job->depth, 8);
     int64_t across = divide_up(job->columns, MOST_COLUMNS), down = divide_up(job->rows, MOST_ROWS);
-    int64_t wanted = smaller(divide_up(threads > 1 ? 2 * threads : 1, job->batch), work / TASK_WORK);
+    // Each further cut packs one side again. Among many cores some are slower, and spare tasks repay that.
+    int64_t wanted = smaller(divide_up(threads > 2 ? 2 * threads : threads, job->batch), work / TASK_WORK);
     while (across * down < wanted || (wanted > 1 && across * down < 4 * threads && across * down % threads))
         if (job->columns / across > larger(job->rows / down / 2, PANEL))
             across++;

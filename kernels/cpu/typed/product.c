@@ -128,9 +128,24 @@ void multiply(const product *p) {
             }
 }
 
+// Memory gives up a long row far sooner than the same bytes in pieces, so these panels fill side by side.
+static int64_t pack_whole_panels(real *panels, const real *right, int64_t depth, int64_t columns,
+                                 int64_t depth_step) {
+    int64_t whole = columns / PANEL * PANEL;
+    if (whole && whole < columns && columns - whole <= LANES) whole -= PANEL; // see panel_vectors
+    for (int64_t k = 0; k < depth; k++, right += depth_step)
+        for (int64_t column = 0; column < whole; column += PANEL) {
+            prefetch(right + column + ROWS_AHEAD * depth_step, PANEL);
+            memcpy(panels + column * depth + k * PANEL, right + column, PANEL * sizeof(real));
+        }
+    return whole;
+}
+
 void pack_panels(real *panels, const real *right, int64_t depth, int64_t columns, const int64_t *depths,
                  int64_t depth_step, int64_t column_step) {
-    for (int64_t column = 0, width; column < columns; column += width) {
+    int64_t first =
+        !depths && column_step == 1 ? pack_whole_panels(panels, right, depth, columns, depth_step) : 0;
+    for (int64_t column = first, width; column < columns; column += width) {
         width = panel_vectors(columns - column) * LANES;
         int64_t used = smaller(width, columns - column);
         real *panel = panels + column * depth;
@@ -146,8 +161,6 @@ void pack_panels(real *panels, const real *right, int64_t depth, int64_t columns
             if (!depths && column_step == 1) prefetch(row + ROWS_AHEAD * depth_step, used);
             if (column_step != 1)
                 for (int64_t j = 0; j < used; j++) panel[j] = row[j * column_step];
-            else if (used == PANEL)
-                memcpy(panel, row, PANEL * sizeof(real));
             else
                 for (int64_t j = 0; j < used; j += LANES) store(panel + j, load_first(row + j, used - j));
         }
