@@ -15,7 +15,7 @@ from inbook.compiler.nests import is_same
 from inbook.core.source import Source
 
 ABSENT: Any = object()
-_MISSING = (IndexError, AttributeError, ValueError)  # the last is an empty cell's
+MISSING = (IndexError, AttributeError, ValueError)  # the last is an empty cell's
 How = Literal["item", "attribute", "length", "keys", "contents", "type"]
 
 
@@ -63,7 +63,7 @@ class Slot:
     def get(self) -> Any:
         try:
             return self.read(self.argument)
-        except _MISSING:
+        except MISSING:
             return ABSENT
 
     def set(self, value: Any) -> None:
@@ -93,7 +93,7 @@ class Guards:
     def _differing(self) -> Iterator[int]:
         try:
             now = list(map(operator.call, self._reads, self._arguments))
-        except _MISSING:
+        except MISSING:
             now = [slot.get() for slot in self.slots]
         for place in compress(range(len(now)), map(operator.is_not, now, self.values)):
             if is_same(now[place], self.values[place]):
@@ -110,7 +110,7 @@ class Guards:
         try:
             if self._table.hold():
                 return True
-        except _MISSING:
+        except MISSING:
             pass
         return next(self._differing(), None) is None
 

@@ -118,12 +118,14 @@ class Recording:
                 executable.blocks[block] = self.fixed[index - count]._array.pointer
         used = effects.outputs.needed | {index for _, index in executable.given}
         self.unused = set(range(count)) - used
-        self._varying_writes = [index for index in effects.last_writes if index < count]
-        self._fixed_writes = [
-            memory_of(self.fixed[x - count]._array) for x in effects.last_writes if x >= count
-        ]
-        self._varying_counted = [index for index in effects.counted if index < count]
-        self._fixed_counted = [self.fixed[x - count]._array.storage for x in effects.counted if x >= count]
+        self._written = [index for index in effects.last_writes if index < count]
+        self._counted = [index for index in effects.counted if index < count]
+        # Nearly every fixed tensor that is written is its own memory, and counts the write.
+        changed = {memory_of(self.fixed[x - count]._array) for x in effects.last_writes if x >= count}
+        counted = {self.fixed[x - count]._array.storage for x in effects.counted if x >= count}
+        self._usual, self._only_changed, self._only_counted = (
+            [*part] for part in (changed & counted, changed - counted, counted - changed)
+        )
         self._last_write = next(reversed(effects.last_writes.values()), None)
         self.signatures = signatures
         return executable
@@ -137,16 +139,19 @@ class Recording:
             return
         name, source = self._last_write
         origin: Origin = name, source  # a new one, since a change is known by its identity
-        memories, storages = self._fixed_writes, self._fixed_counted
-        if self._varying_writes:
-            varying = [memory_of(given[index]._array) for index in self._varying_writes]
+        memories, storages = self._only_changed, self._only_counted
+        if self._written:
+            varying = [memory_of(given[index]._array) for index in self._written]
             if any(memory.is_read_only for memory in varying):
                 raise RuntimeError(
                     f"{name}: this tensor shares a read-only NumPy array; write to a clone() of it"
                 )
             memories = varying + memories
-        if self._varying_counted:
-            storages = [given[index]._array.storage for index in self._varying_counted] + storages
+        if self._counted:
+            storages = [given[index]._array.storage for index in self._counted] + storages
+        for storage in self._usual:
+            storage.version += 1
+            storage.last_write = storage.last_change = origin
         for memory in memories:
             memory.last_change = origin
         for storage in storages:

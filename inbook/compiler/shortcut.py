@@ -11,7 +11,7 @@ from sys import getrefcount
 from typing import Any
 
 from inbook.backend.library import allocate
-from inbook.compiler.guards import Guards, Slot
+from inbook.compiler.guards import MISSING, Guards, Slot
 from inbook.compiler.nests import signature
 from inbook.compiler.recording import Recording
 from inbook.core.array import Array, Storage
@@ -60,7 +60,7 @@ class Shortcut:
                 self._parameters.append(slot.holder)
                 self._places.remove(place)
             else:
-                self._reads.append(slot.get)
+                self._reads.append((slot.read, slot.argument))
                 self._signatures.append(expected)
             signature(slot.get(), tensors, [])
         kept = set(map(id, self._parameters))
@@ -97,9 +97,13 @@ class Shortcut:
         try:
             for value in args:
                 signatures.append(signature(value, tensors, floats))
-            for read in self._reads:
-                signatures.append(signature(read(), tensors, floats))
-        except RecursionError:  # an argument holds itself
+            for read, argument in self._reads:
+                if type(value := read(argument)) is float:  # as most are
+                    floats.append(value)
+                    signatures.append(float)
+                else:
+                    signatures.append(signature(value, tensors, floats))
+        except (RecursionError, *MISSING):  # the first, if an argument holds itself
             return MISSED
         if (
             signatures != self._signatures

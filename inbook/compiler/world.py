@@ -21,7 +21,7 @@ UNKNOWN: Any = object()
 MOST_GUARDS = 200_000
 MOST_ARRAY_BYTES = 1 << 16
 # What the bare base classes Module and Optimizer read of a subclass's instance.
-_BASE_ATTRIBUTES = {"training", "_parameters", "_buffers", "_modules", "param_groups", "state", "defaults"}
+_BASE_ATTRIBUTES = {"training", "_parameters", "_buffers", "_modules", "param_groups", "state"}
 _BASE_ATTRIBUTES |= {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 _NEVER_READ = {"_non_persistent_buffers_set", "_grad", "_leaf"}
