@@ -12,7 +12,7 @@ enum { LANES = 8, CHAINS = 12 };
 #else
 enum { LANES = 4, CHAINS = 24 };
 #endif
-enum { ROUNDS = 1000000, TRIES = 15 };
+enum { ROUNDS = 1000000, TRIES = 3 };
 
 typedef float vector __attribute__((vector_size(4 * LANES)));
 
