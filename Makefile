@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-C_FILES = $(shell find kernels benchmarks -name '*.[ch]')
+C_FILES = $(shell find kernels benchmarks tests/cuda -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 export PATH := $(BIN):$(PATH)
 
 lab: .venv/has-lab kernels

@@ -118,7 +118,7 @@ class Tensor(TensorMethods):
     @property
     def device(self) -> devices.device:
         """Where the elements are."""
-        return devices.CPU
+        return devices.device_of(self._array.layout.on_gpu)
 
     @property
     def is_cuda(self) -> builtins.bool:

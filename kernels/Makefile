@@ -2,7 +2,9 @@
 #
 #   make                        the libraries, into the Python package
 #   make SANITIZE=1 OUT=dir     the same under AddressSanitizer and UBSan
-#   make WERROR=1               warnings are errors
+#   make WERROR=1               warnings are errors, and so are registers that a CUDA kernel spills
+#   make cuda                   the CUDA library alone. `make` builds it too, where there is nvcc
+#   make CUDA_ARCHS=89          for one kind of GPU, which is quicker; with none, no CUDA library
 
 OUT ?= ../inbook/backend/lib
 PYTHON_WITH_CFFI ?= $(firstword $(wildcard ../.venv/bin/python) python3)
@@ -43,7 +45,32 @@ INTEGER_TOO = cpu/typed/product cpu/typed/matmul cpu/typed/pooling
 OBJECTS = $(patsubst %.c,%.o,guards.c replay.c $(wildcard cpu/*.c cpu/runtime/*.c)) \
           $(TYPED:=.f32.o) $(TYPED:=.f64.o) $(INTEGER_TOO:=.i64.o)
 
-all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/declarations.py
+# A GPU runs the code for any earlier one of its family, and a later family compiles the PTX when it loads.
+NVCC ?= nvcc
+CUDA_ARCHS ?= 75 80 90 100 120
+CUDA_BUILD = $(BUILD)/cuda$(subst $() ,-,$(strip $(CUDA_ARCHS)))
+CUDA_OBJECTS = $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu))
+CUDA_COMPILE = $(NVCC) -std=c++17 -O2 -I. -MMD -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
+               $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+               -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
+               $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror -Xptxas -warn-spills$(comma)-Werror)
+WANTS_CUDA := $(and $(CUDA_ARCHS),$(if $(SANITIZE),,yes),$(shell command -v $(NVCC)))
+
+all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/declarations.py $(if $(WANTS_CUDA),cuda)
+
+cuda: $(OUT)/libinbook_cuda.so
+
+$(OUT)/libinbook_cuda.so: $(CUDA_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(NVCC) -shared -Wno-deprecated-gpu-targets $^ -o $@.new -ldl && mv $@.new $@
+
+$(CUDA_BUILD)/%.o: cuda/%.cu Makefile
+	@mkdir -p $(@D)
+	@echo "nvcc $*"
+	@$(CUDA_COMPILE) -c $< -o $@
+
+-include $(CUDA_OBJECTS:.o=.d)
 
 $(OUT)/declarations.py: inbook.h declare.py
 	@mkdir -p $(@D)
@@ -73,4 +100,4 @@ $(foreach isa,$(ISAS),$(eval $(call library_rules,$(isa))))
 clean:
 	rm -rf build $(OUT)
 
-.PHONY: all clean
+.PHONY: all clean cuda

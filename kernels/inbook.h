@@ -17,9 +17,18 @@ typedef enum {
 } ib_dtype;
 
 // A kernel never aborts: it returns one of these, and Python raises.
-typedef enum { IB_OK, IB_OUT_OF_MEMORY, IB_BAD_INDEX, IB_ZERO_DIVISOR, IB_STOPPED, IB_UNMET } ib_status;
+typedef enum {
+    IB_OK,
+    IB_OUT_OF_MEMORY,
+    IB_BAD_INDEX,
+    IB_ZERO_DIVISOR,
+    IB_STOPPED,
+    IB_UNMET,
+    IB_GPU_ERROR, // see the context's `error_text`
+    IB_MAY_FAULT, // it has been launched, and may yet report a fault under the context's `ticket`
+} ib_status;
 
-enum { IB_MAX_RANK = 64 };
+enum { IB_MAX_RANK = 64, IB_MAX_GPU_RANK = 12 };
 
 // How a kernel sees an operand. Strides count elements.
 typedef struct {
@@ -35,6 +44,7 @@ typedef struct {
     int64_t layout_count;
     const ib_layout *layouts;
     const int64_t *attributes;
+    uint64_t on_host; // for a GPU's kernel, a bit for each operand that is one value in the host's memory
 } ib_plan;
 
 // Where a replayed kernel keeps its packed weights from call to call.
@@ -54,6 +64,12 @@ typedef struct {
     // Replay sets these for the length of one kernel; see cpu/chain.h and `packing_space`.
     const void *epilogue;
     ib_kept *kept;
+    // These are for the GPU; see cuda/kernel.cuh.
+    void *stream; // NULL, except while a graph is being captured
+    char *gpu_scratch;
+    int64_t gpu_scratch_bytes, gpu_scratch_used, ticket;
+    const char *error_text;
+    int has_gpu;
 } ib_context;
 
 // Operands are the inputs and then the outputs. An absent optional input is NULL.
@@ -109,6 +125,14 @@ typedef struct {
 } ib_guards;
 
 int ib_guards_hold(const ib_guards *all); // with the interpreter's lock held
+
+// A GPU's kernels leave the first fault that they find here.
+typedef struct {
+    int64_t status, ticket, value, limit;
+} ib_fault;
+
+// The CUDA library has only this, ib_find_kernel and ib_find_elementwise.
+void ib_start_gpu(int device, ib_fault *pinned, const char *cublas_path);
 
 void *ib_allocate(int64_t bytes);
 void ib_release(void *memory);

@@ -17,7 +17,7 @@ from inbook.core.node import Edge, Leaf, Node, OpNode
 from inbook.core.op import Patch
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, wrap
-from inbook.ops.copying import clone, convert, filled
+from inbook.ops.copying import clone, convert, filled, moved
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -181,7 +181,7 @@ def _leading_to(targets: Collection[Edge], roots: Iterable[Node]) -> set[Node]:
 
 
 def fitted(gradient: Tensor, layout: Layout) -> Tensor:
-    """A gradient summed back over whatever was broadcast, in its tensor's dtype."""
+    """A gradient summed back over whatever was broadcast, in its tensor's dtype and on its device."""
     shape = gradient._array.layout.shape
     if shape != layout.shape:
         added = len(shape) - layout.ndim
@@ -189,6 +189,7 @@ def fitted(gradient: Tensor, layout: Layout) -> Tensor:
         gradient = gradient.sum((*range(added), *stretched))
         if stretched:
             gradient = gradient.view(layout.shape)
+    gradient = moved(gradient, layout.on_gpu)
     have = gradient._array.layout
     # Once into a convolution's memory order here, or else once in each of its rules.
     if have.dtype is not layout.dtype or (layout.hidden and not have.serves_as(layout)):

@@ -11,19 +11,19 @@ CData: TypeAlias = Any
 
 INSTRUCTION_SETS = ("avx512", "avx2", "neon", "baseline")  # best first
 
-_FOLDER = os.environ.get("INBOOK_KERNELS") or os.path.join(os.path.dirname(__file__), "lib")
+FOLDER = os.environ.get("INBOOK_KERNELS") or os.path.join(os.path.dirname(__file__), "lib")
 
 
 def _path(instruction_set: str) -> str:
-    return os.path.join(_FOLDER, f"libinbook_{instruction_set}.so")
+    return os.path.join(FOLDER, f"libinbook_{instruction_set}.so")
 
 
 if not os.path.exists(_path("baseline")):
-    raise ImportError(f"inbook's kernels are not in {_FOLDER}: build them with `make -C kernels`")
+    raise ImportError(f"inbook's kernels are not in {FOLDER}: build them with `make -C kernels`")
 
 # The build turns inbook.h into this module; see kernels/declare.py.
 _declarations = types.ModuleType("declarations")
-SourceFileLoader("declarations", os.path.join(_FOLDER, "declarations.py")).exec_module(_declarations)
+SourceFileLoader("declarations", os.path.join(FOLDER, "declarations.py")).exec_module(_declarations)
 ffi: Any = _declarations.ffi
 
 # The baseline runs anywhere, so it is the one to ask what else does.

@@ -188,6 +188,8 @@ def misfit(result: Layout, target: Layout) -> str | None:
         return f"a result of shape {result.shape} can't be written into shape {target.shape}"
     if result.dtype.category > target.dtype.category:
         return f"a {result.dtype.name} result can't be written into {target.dtype.name}"
+    if result.on_gpu and not target.on_gpu:
+        return "a result on the GPU can't be written into a tensor on the CPU; move one with .to()"
     return None
 
 

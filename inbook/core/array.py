@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from inbook.backend import gpu
 from inbook.backend.library import CData, KernelPlan, allocate, ffi
 from inbook.core.layout import NUMBERS, Layout, copy_walks
 from inbook.core.state import current
@@ -46,7 +48,7 @@ class Array:
         return Array(layout, self.pointer + offset * layout.dtype.itemsize, self.storage)
 
     def converted(self, layout: Layout) -> Array:
-        """A copy in another dtype or memory order."""
+        """A copy in another dtype or memory order, or on another device."""
         copy = new_array(layout)
         copy.assign(self)
         return copy
@@ -55,8 +57,10 @@ class Array:
         # Each pair is read in one step, so that another thread's reveal() can't come between.
         layout, pointer = self.layout, self.pointer
         source_layout, source_pointer = source.layout, source.pointer
-        plan, state = _copy_plan(source_layout, layout), current.state
-        if state.tracer is None:
+        if (plan := _copy_plan(source_layout, layout)) is None:
+            dense = source if source_layout.is_dense else source.converted(source_layout.like())
+            self.assign(dense.converted(dense.layout.on(layout.on_gpu)))
+        elif (state := current.state).tracer is None:
             plan.function(state.context, plan.pointer, (source_pointer, pointer))
         else:
             state.tracer.launch(plan, [source], [self], None)
@@ -76,8 +80,12 @@ class Array:
                 self.layout, self.pointer, self.storage.owner = plain.layout, plain.pointer, plain.pointer
 
 
+def allocator(on_gpu: bool) -> Callable[[int], CData]:
+    return gpu.machine.runtime().allocate if on_gpu else allocate
+
+
 def new_array(layout: Layout) -> Array:
-    memory = allocate(layout.nbytes)
+    memory = allocator(layout.on_gpu)(layout.nbytes)
     return announced(Array(layout, memory, Storage(memory)))
 
 
@@ -108,5 +116,13 @@ def traced_array(number: Traced) -> Array:
 
 
 @functools.lru_cache(maxsize=1024)
-def _copy_plan(source: Layout, target: Layout) -> KernelPlan:
-    return KernelPlan("copy", copy_walks(source, target), [0])
+def _copy_plan(source: Layout, target: Layout) -> KernelPlan | None:
+    """None where it takes several steps: only a dense block, unchanged, crosses between devices."""
+    if not (source.on_gpu or target.on_gpu):
+        return KernelPlan("copy", copy_walks(source, target), [0])
+    runtime = gpu.machine.runtime()
+    if source.on_gpu is target.on_gpu:
+        return gpu.GpuKernel(runtime, "copy", copy_walks(source, target), [0])
+    if source.is_dense and source.shape == target.shape and source.serves_as(target):
+        return gpu.GpuKernel(runtime, "upload" if target.on_gpu else "download", (), [target.nbytes])
+    return None

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import enum
 
+from inbook.backend import gpu
+from inbook.core.state import current
+
 
 class device:
     """A place for tensors, such as `device("cpu")`."""
@@ -12,8 +15,8 @@ class device:
     type: str
     index: int | None
 
-    def __init__(self, type: str | device, index: int | None = None) -> None:
-        kind, colon, number = str(type).partition(":")
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        kind, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
         if kind not in ("cpu", "cuda", "mps") or (colon and (index is not None or not number.isdecimal())):
             raise RuntimeError(f"expected a device such as 'cpu' or 'cuda:0', got {type!r}")
         self.type = kind
@@ -32,31 +35,48 @@ class device:
         return hash((self.type, self.index))
 
     def __enter__(self) -> device:
-        """Make this the default device for a `with` block. Only the CPU can be."""
-        check_device(self)
+        """Make this the default device for a `with` block."""
+        on_gpu, state = wants_gpu(self), current.state
+        state.outer_devices.append(state.creates_on_gpu)
+        state.creates_on_gpu = on_gpu
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        current.state.creates_on_gpu = current.state.outer_devices.pop()
 
 
 CPU = device("cpu")
 
 
+def wants_gpu(given: str | int | device | None, default: bool | None = None) -> bool:
+    """Read a `device=` argument. None means `default`, or else the default device."""
+    if given is None:
+        return current.state.creates_on_gpu if default is None else default
+    chosen = given if type(given) is device else device(given)
+    if chosen.type == "mps":
+        raise RuntimeError(f"there is no {chosen} device: inbook runs on the CPU and on NVIDIA GPUs")
+    if chosen.type == "cuda":
+        gpu.machine.choose(chosen.index)
+    return chosen.type == "cuda"
+
+
 def check_device(given: str | device | None) -> None:
-    """Read a `device=` argument."""
-    if given is not None and device(given).type != "cpu":
-        raise RuntimeError(f"there is no {given} device: this build of inbook runs on the CPU alone")
+    if wants_gpu(given, False):
+        raise RuntimeError(f"{given} can't be used here")
+
+
+def device_of(on_gpu: bool) -> device:
+    return device("cuda", gpu.machine.index) if on_gpu else CPU
 
 
 def get_default_device() -> device:
     """Return where new tensors are made."""
-    return CPU
+    return device_of(current.state.creates_on_gpu)
 
 
 def set_default_device(device: str | device | None) -> None:
-    """Choose where new tensors are made. Only the CPU can be chosen."""
-    check_device(device)
+    """Choose where this thread makes new tensors."""
+    current.state.creates_on_gpu = wants_gpu(device, False)
 
 
 class _Option(enum.Enum):

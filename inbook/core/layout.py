@@ -49,9 +49,13 @@ class Layout:
 
     A `hidden` layout is channels-last in memory, for the convolutions' sake, but reports itself as
     contiguous, as PyTorch's would be. `Array.reveal` makes that true before anyone can tell.
+
+    The device is part of a layout, so that it is part of every plan's key at no cost.
     """
 
-    def __init__(self, dtype: dtype, shape: Shape, strides: Shape, hidden: bool, is_number: bool = False):
+    def __init__(
+        self, dtype: dtype, shape: Shape, strides: Shape, hidden: bool, on_gpu: bool, is_number: bool = False
+    ):
         if len(shape) > MAX_RANK:
             raise RuntimeError(f"a tensor may have at most {MAX_RANK} dimensions, got {len(shape)}")
         if min(shape, default=0) < 0:
@@ -63,6 +67,7 @@ class Layout:
                 f"a tensor of shape {shape} would take {math.prod(shape) * dtype.itemsize:,} bytes"
             )
         self.dtype, self.shape, self.strides, self.hidden = dtype, shape, strides, hidden
+        self.on_gpu = on_gpu
         self.is_number = is_number  # a Python number, which yields to a tensor's dtype
         self.size = Size(shape)
         self.ndim = len(shape)
@@ -84,31 +89,39 @@ class Layout:
         return self.numel == 0 or all(mine == other for size, mine, other in pairs if size != 1)
 
     def serves_as(self, wanted: Layout) -> bool:
+        """On whichever device."""
         return self is wanted or (self.dtype is wanted.dtype and self.has_strides(wanted.strides))
 
     @property
     def reported(self) -> Layout:
         """The layout that a user is told of."""
-        return contiguous(self.dtype, self.shape) if self.hidden else self
+        return contiguous(self.dtype, self.shape).on(self.on_gpu) if self.hidden else self
 
     def like(self, dtype: dtype | None = None) -> Layout:
         """A dense layout in the same memory order."""
         strides = self.strides if self.is_dense else strides_in_order(self.shape, self.order)
-        return strided(dtype or self.dtype, self.shape, strides, self.hidden)
+        return strided(dtype or self.dtype, self.shape, strides, self.hidden, self.on_gpu)
+
+    def on(self, gpu: bool) -> Layout:
+        """The same, on the GPU or on the CPU."""
+        return self if gpu is self.on_gpu else strided(self.dtype, self.shape, self.strides, self.hidden, gpu)
 
     def broadcast_strides(self, shape: Shape) -> Shape:
         own = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return (0,) * (len(shape) - self.ndim) + own
 
     def __repr__(self) -> str:
-        return f"Layout({self.dtype.name}, {self.shape}, {self.strides}{', hidden' * self.hidden})"
+        marks = ", hidden" * self.hidden + ", cuda" * self.on_gpu
+        return f"Layout({self.dtype.name}, {self.shape}, {self.strides}{marks})"
 
 
 _interned: weakref.WeakValueDictionary[object, Layout] = weakref.WeakValueDictionary()
 
 
-def strided(dtype: dtype, shape: Sequence[int], strides: Sequence[int], hidden: bool = False) -> Layout:
-    key = (dtype, tuple(shape), tuple(strides), hidden)
+def strided(
+    dtype: dtype, shape: Sequence[int], strides: Sequence[int], hidden: bool = False, on_gpu: bool = False
+) -> Layout:
+    key = (dtype, tuple(shape), tuple(strides), hidden, on_gpu)
     return _interned.get(key) or _interned.setdefault(key, Layout(*key))
 
 
@@ -137,7 +150,9 @@ def channels_last(dtype: dtype, shape: Sequence[int], *, hidden: bool) -> Layout
     return contiguous(dtype, shape) if layout.is_contiguous else strided(dtype, shape, layout.strides, True)
 
 
-NUMBERS = {kind: Layout(dtypes.as_dtype(kind), (), (), False, is_number=True) for kind in (bool, int, float)}
+NUMBERS = {
+    kind: Layout(dtypes.as_dtype(kind), (), (), False, False, is_number=True) for kind in (bool, int, float)
+}
 
 
 class Walk(NamedTuple):

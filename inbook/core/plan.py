@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from inbook.backend.library import CData, KernelPlan, allocate, lib, out_of_memory
-from inbook.core.array import Array, Storage
+from inbook.backend import gpu
+from inbook.backend.library import CData, KernelPlan, lib, out_of_memory
+from inbook.core.array import Array, Storage, allocator
+from inbook.core.devices import device_of
 from inbook.core.errors import BadIndexError
 from inbook.core.layout import Layout
 from inbook.core.op import Call, Kind, Op, View
+from inbook.core.source import calling_source, describe_source
+from inbook.core.state import State, current
 
 if TYPE_CHECKING:
     from inbook.core.node import Recipe
-    from inbook.core.state import State
 
 
 class Plan:
@@ -53,11 +58,20 @@ class ViewPlan(Plan):
 class DirectPlan(Plan):
     """One kernel call, on the operands as they are."""
 
-    def __init__(self, op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], call: Call):
+    def __init__(
+        self, op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], call: Call, on_gpu: bool = False
+    ):
         super().__init__(op, inputs, attributes, call.results or call.outputs)
-        self.outputs = call.outputs
+        self.outputs, self.on_gpu, self._allocate = call.outputs, on_gpu, allocator(on_gpu)
         has_work = not call.outputs or any(layout.numel for layout in call.outputs)
-        self.kernel = KernelPlan(call.kernel if has_work else "", call.layouts, call.attributes)
+        self.kernel = self._kernel(call.kernel if has_work else "", call.layouts, call.attributes)
+
+    def _kernel(self, name: str, layouts: Sequence[Any], attributes: Sequence[int]) -> KernelPlan:
+        if not self.on_gpu:
+            return KernelPlan(name, layouts, attributes)
+        on_host = [place for place, layout in enumerate(self.inputs) if layout and not layout.on_gpu]
+        accuse = functools.partial(accuser, self.op)
+        return gpu.GpuKernel(gpu.machine.runtime(), name, layouts, attributes, on_host, accuse)
 
     @functools.cached_property
     def _over_first_input(self) -> KernelPlan | None:
@@ -65,12 +79,12 @@ class DirectPlan(Plan):
         if self.op.kind is not Kind.ELEMENTWISE or self.inputs[0].dtype is not self.outputs[0].dtype:
             return None
         *read, _ = self.kernel.layouts
-        return KernelPlan(self.kernel.name, [*read, read[0]], self.kernel.attributes)
+        return self._kernel(self.kernel.name, [*read, read[0]], self.kernel.attributes)
 
     def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
         outputs, kernel = [], self.kernel
         if into is not None:
-            if into.layout.serves_as(self.outputs[0]):
+            if into.layout.serves_as(self.outputs[0]) and into.layout.on_gpu is self.on_gpu:
                 outputs.append(into)
             elif into is arrays[0] and self._over_first_input:
                 outputs, kernel = [into], self._over_first_input
@@ -78,7 +92,7 @@ class DirectPlan(Plan):
             pointers.append(outputs[0].pointer)
         else:
             for layout in self.outputs:
-                memory = allocate(layout.nbytes)
+                memory = self._allocate(layout.nbytes)
                 outputs.append(Array(layout, memory, Storage(memory)))
                 pointers.append(memory)
         if state.tracer is None:
@@ -102,6 +116,23 @@ def failure(op: Op, status: int, context: CData) -> Exception:
     return BadIndexError(f"{op.name}: {op.bad_index.format(index=index, size=size, last=size - 1)}")
 
 
+def accuser(op: Op) -> gpu.Accuser:
+    """A GPU finds a fault after its op has returned, so the error must tell where that was called."""
+    source = current.state.source or calling_source()
+
+    def accuse(status: int, value: int, limit: int) -> Exception:
+        error = failure(op, status, SimpleNamespace(fault_value=value, fault_limit=limit))
+        error.args = (f"{error}\n  the GPU found this after it was called at {describe_source(source)}",)
+        return error
+
+    return accuse
+
+
+class TransferPlan(Plan):
+    def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
+        return [arrays[0].converted(self.results[0])]
+
+
 class StagedPlan(DirectPlan):
     """A kernel call with copies around it, to and from the dtypes and orders that the kernel needs."""
 
@@ -112,8 +143,9 @@ class StagedPlan(DirectPlan):
         attributes: tuple[Any, ...],
         call: Call,
         staged: dict[int, Layout],
+        on_gpu: bool = False,
     ):
-        super().__init__(op, inputs, attributes, call)
+        super().__init__(op, inputs, attributes, call, on_gpu)
         self.staged = staged
 
     def run(self, state: State, arrays: list[Any], pointers: list[CData], into: Array | None) -> list[Array]:
@@ -133,15 +165,54 @@ class StagedPlan(DirectPlan):
         ]
 
 
-def build_plan(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Plan:
-    call = op.infer(inputs[0].reported if op.is_view else inputs[0], *inputs[1:], *attributes)
-    if isinstance(call, View):
-        return ViewPlan(op, inputs, attributes, call)
+def _check_devices(op: Op, inputs: Sequence[Any]) -> None:
+    """One value on the CPU may join the GPU's tensors, as a Python number may."""
+    for place, layout in enumerate(inputs):
+        if layout is None or layout.on_gpu or layout.is_number:
+            continue
+        takes_numbers = op.kind is Kind.ELEMENTWISE or "#" in op.declared(place)
+        if layout.ndim or not takes_numbers or (op.writes and op.writes(place)):
+            other = next((op.input_name(at) for at, x in enumerate(inputs) if x and x.on_gpu), "the result")
+            raise RuntimeError(
+                f"expected all tensors to be on the same device, but {other} is on {device_of(True)} and "
+                f"{op.input_name(place)} is on the CPU; move one with .to()"
+            )
+
+
+def _calling(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...], call: Call, on_gpu: bool) -> Plan:
     staged = {
-        position: wanted
+        position: wanted.on(given.on_gpu)
         for position, (given, wanted) in enumerate(zip(inputs, call.inputs, strict=False))
         if given and wanted and not given.serves_as(wanted)
     }
     if staged or (call.results and list(call.results) != list(call.outputs)):
-        return StagedPlan(op, inputs, attributes, call, staged)
-    return DirectPlan(op, inputs, attributes, call)
+        return StagedPlan(op, inputs, attributes, call, staged, on_gpu)
+    return DirectPlan(op, inputs, attributes, call, on_gpu)
+
+
+def _by_way_of_the_host(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Plan:
+    copies = [x.like().on(False) if x and x.on_gpu else x for x in inputs]
+    call = op.infer(*copies, *attributes)
+    assert isinstance(call, Call)
+    wanted = itertools.zip_longest(copies, call.inputs[: len(copies)])
+    staged = {at: (needed or x).on(False) for at, (x, needed) in enumerate(wanted) if x and not x.is_number}
+    results = [each.on(True) for each in call.results or call.outputs]
+    call = call._replace(outputs=[each.on(False) for each in call.outputs], results=results)
+    return StagedPlan(op, inputs, attributes, call, staged)
+
+
+def build_plan(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Plan:
+    """`infer` need know nothing of devices: results are put where the inputs are."""
+    deciding = attributes if op.kind is Kind.CREATION else inputs
+    on_gpu = any(type(each) is Layout and each.on_gpu for each in deciding)
+    if on_gpu:
+        _check_devices(op, inputs)
+    call = op.infer(inputs[0].reported if op.is_view else inputs[0], *inputs[1:], *attributes)
+    if isinstance(call, View):
+        return ViewPlan(op, inputs, attributes, call._replace(layout=call.layout.on(on_gpu)))
+    if call.kernel == "transfer":
+        return TransferPlan(op, inputs, attributes, call.outputs)
+    if on_gpu and call.kernel and not gpu.machine.runtime().has_kernel(call.kernel):
+        return _by_way_of_the_host(op, inputs, attributes)
+    outputs, results = ([each.on(on_gpu) for each in part] for part in (call.outputs, call.results))
+    return _calling(op, inputs, attributes, call._replace(outputs=outputs, results=results), on_gpu)

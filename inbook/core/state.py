@@ -27,9 +27,11 @@ class State:
     __slots__ = (
         "before_write",
         "context",
+        "creates_on_gpu",
         "grad_enabled",
         "listener",
         "observer",
+        "outer_devices",
         "scope",
         "source",
         "tracer",
@@ -38,6 +40,8 @@ class State:
     def __init__(self) -> None:
         self.context = library.new_context()
         self.grad_enabled = True
+        self.creates_on_gpu = False
+        self.outer_devices: list[bool] = []  # what that was before each `with device(...)`
         self.scope: Scope = None
         # Set during backward, so that a gradient's ops are put down to the forward line.
         self.source: Source | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from inbook.core import devices, dtypes
 from inbook.core.apply import apply
 from inbook.core.array import Array, Storage, announced
-from inbook.core.devices import check_device, device, memory_format
+from inbook.core.devices import device, memory_format, wants_gpu
 from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, is_pytorchs, not_a_tensor, require_tensor, type_name
 from inbook.core.layout import Layout, channels_last, contiguous, copy_walks
@@ -50,6 +50,15 @@ CONVERT = Op(
     gradients=[lambda grad: grad],
     printed="CloneBackward0",
 )
+TRANSFER = Op(
+    "to",
+    Kind.MOVEMENT,
+    "input",
+    "on_gpu",
+    infer=lambda input, on_gpu: Call("transfer", [input.like().on(on_gpu)]),
+    gradients=[lambda grad, on_gpu: moved(grad, not on_gpu)],
+    printed="ToCopyBackward0",
+)
 FULL = Op("full", Kind.CREATION, "value#", "layout", infer=_infer_copy)
 ASSIGN = Op(
     "copy_",
@@ -62,7 +71,12 @@ ASSIGN = Op(
 
 
 def convert(input: Tensor, layout: Layout) -> Tensor:
+    """It stays on its device."""
     return apply(CONVERT, (input,), (layout,))
+
+
+def moved(input: Tensor, on_gpu: bool) -> Tensor:
+    return input if input._array.layout.on_gpu is on_gpu else apply(TRANSFER, (input,), (on_gpu,))
 
 
 def check_fits(value: Any, target: dtype) -> None:
@@ -84,12 +98,12 @@ def formatted(layout: Layout, dtype: dtype, wanted: memory_format) -> Layout:
     if wanted is devices.preserve_format:
         return layout.like(dtype)
     if wanted is devices.contiguous_format:
-        return layout.like(dtype) if layout.hidden else contiguous(dtype, layout.shape)
+        return layout.like(dtype) if layout.hidden else contiguous(dtype, layout.shape).on(layout.on_gpu)
     if wanted is not devices.channels_last:
         raise TypeError(f"memory_format must be one such as inbook.channels_last, got {type_name(wanted)}")
     if layout.ndim != 4:
         raise RuntimeError(f"channels_last needs a 4-D tensor, got shape {layout.shape}")
-    return channels_last(dtype, layout.shape, hidden=False)
+    return channels_last(dtype, layout.shape, hidden=False).on(layout.on_gpu)
 
 
 def clone(input: Tensor, *, memory_format: memory_format = devices.preserve_format) -> Tensor:
@@ -128,22 +142,23 @@ def to(
 ) -> Tensor:
     """Return this tensor with another dtype, device or memory format; itself if nothing would change.
 
-    A copy on the CPU is always complete on return, which satisfies either value of `non_blocking`.
+    The source may be changed as soon as this returns, which satisfies either value of `non_blocking`.
     """
     flags = [target for target in targets if isinstance(target, bool)]  # non_blocking, then copy
     copy = copy or any(flags[1:])
     for target in targets[: len(targets) - len(flags)]:
         if isinstance(target, TensorBase):
-            dtype = target._array.layout.dtype
+            dtype, device = target._array.layout.dtype, devices.device_of(target._array.layout.on_gpu)
         elif isinstance(target, str | int | devices.device):
-            check_device(f"cuda:{target}" if isinstance(target, int) else target)
+            device = devices.device(target)
         elif is_pytorchs(target):
             raise not_a_tensor("to", "the target", target, "a Tensor, dtype or device")
         elif target is not None:
             dtype = dtypes.as_dtype(target)
-    check_device(device)
     layout = self._array.layout
     dtype = dtypes.as_dtype(dtype, layout.dtype)
+    if wants_gpu(device, layout.on_gpu) is not layout.on_gpu:
+        return to(moved(self, not layout.on_gpu), dtype=dtype, memory_format=memory_format)
     in_format = memory_format is devices.preserve_format or is_contiguous(self, memory_format)
     if dtype is layout.dtype and in_format and not copy:
         return self

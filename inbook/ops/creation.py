@@ -10,7 +10,7 @@ import numpy as np
 from inbook.core import devices, dtypes
 from inbook.core.apply import apply
 from inbook.core.array import new_array
-from inbook.core.devices import check_device, device, memory_format
+from inbook.core.devices import device, memory_format, wants_gpu
 from inbook.core.dtypes import as_dtype, dtype
 from inbook.core.errors import require_tensor
 from inbook.core.layout import Layout, contiguous, walk
@@ -39,23 +39,27 @@ class Options(TypedDict, total=False):
 def chosen_dtype(function: str, options: Options, default: dtype | None = None) -> dtype:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
-    check_device(options.get("device"))
     if options.get("layout") not in (None, devices.strided):
         raise TypeError(f"{function}: the only layout is inbook.strided, got {options['layout']!r}")
     return as_dtype(options.get("dtype"), default)
+
+
+def placed(layout: Layout, options: Options) -> Layout:
+    return layout.on(wants_gpu(options.get("device")))
 
 
 def sized_layout(function: str, sizes: tuple[Any, ...], size: Any, options: Options) -> Layout:
     """Read `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
     if bool(sizes) == (size is not None):
         raise TypeError(f"{function}() takes one size, such as {function}(2, 3)")
-    return contiguous(chosen_dtype(function, options), spread("size", sizes or (size,)))
+    return placed(contiguous(chosen_dtype(function, options), spread("size", sizes or (size,))), options)
 
 
 def layout_like(function: str, input: Tensor, wanted: memory_format, options: Options) -> Layout:
     require_tensor(function, input=input)
     layout = input._array.layout
-    return formatted(layout, chosen_dtype(function, options, layout.dtype), wanted)
+    made = formatted(layout, chosen_dtype(function, options, layout.dtype), wanted)
+    return made.on(wants_gpu(options.get("device"), layout.on_gpu))
 
 
 def finished(made: Tensor, function: str, options: Options) -> Tensor:
@@ -93,9 +97,8 @@ def full(size: Any, fill_value: Tensor | float, **options: Unpack[Options]) -> T
     """Return a tensor with one value throughout. Its dtype follows that value's type."""
     value = _plain_number(fill_value)
     natural = as_dtype(type(value)) if type(value) in (bool, int) else None
-    return _made(
-        "full", contiguous(chosen_dtype("full", options, natural), integers("size", size)), value, options
-    )
+    layout = contiguous(chosen_dtype("full", options, natural), integers("size", size))
+    return _made("full", placed(layout, options), value, options)
 
 
 def empty_like(
@@ -150,7 +153,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
         raise RuntimeError(f"arange: steps of {step} don't lead from {start} to {end}")
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
     layout = contiguous(chosen_dtype("arange", options, dtypes.int64 if whole else None), (count,))
-    return finished(apply(ARANGE, (start, step), (layout,)), "arange", options)
+    return finished(apply(ARANGE, (start, step), (placed(layout, options),)), "arange", options)
 
 
 def inclusive_range(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
@@ -163,18 +166,21 @@ def inclusive_range(start: Any = 0, end: Any = None, step: Any = 1, **options: U
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
     """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
     start, end, count = real_number("start", start), real_number("end", end), integer("steps", steps)
-    shares = arange(count, dtype=dtypes.float64) / max(count - 1, 1)
+    shares = arange(count, dtype=dtypes.float64, device=options.get("device")) / max(count - 1, 1)
     values = full_like(shares, start).lerp(full_like(shares, end), shares)
     return finished(cast(values, chosen_dtype("linspace", options)), "linspace", options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """Return `base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
-    values = real_number("base", base) ** linspace(start, end, steps, dtype=dtypes.float64)
+    exponents = linspace(start, end, steps, dtype=dtypes.float64, device=options.get("device"))
+    values = real_number("base", base) ** exponents
     return finished(cast(values, chosen_dtype("logspace", options)), "logspace", options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a matrix with ones on its diagonal and zeros elsewhere."""
-    diagonal = arange(integer("n", n))[:, None] == arange(integer("m", n if m is None else m))
+    sizes = integer("n", n), integer("m", n if m is None else m)
+    rows, columns = (arange(size, device=options.get("device")) for size in sizes)
+    diagonal = rows[:, None] == columns
     return finished(cast(diagonal, chosen_dtype("eye", options)), "eye", options)

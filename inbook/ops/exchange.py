@@ -76,6 +76,8 @@ class _Exported:
 
     def __init__(self, array: Array) -> None:
         layout, self.pointer, self.storage = array.layout, array.pointer, array.storage
+        if layout.on_gpu:
+            raise TypeError("NumPy can't reach a tensor on the GPU; copy it with .cpu() first")
         self.__array_interface__ = {
             "version": 3,
             "data": (int(ffi.cast("uintptr_t", self.pointer)), array.storage.is_read_only),
@@ -98,8 +100,13 @@ def shared_ndarray(array: Array) -> np.ndarray:
     return np.asarray(_Exported(array))
 
 
+def on_host(array: Array) -> Array:
+    """Itself, or a copy of the GPU's, which waits for that."""
+    return array.converted(array.layout.like().on(False)) if array.layout.on_gpu else array
+
+
 def to_numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
-    """Return a NumPy array that shares this tensor's memory. `force` allows one that requires grad."""
+    """Return a NumPy array that shares this tensor's memory. `force` allows grad, or the GPU."""
     if edge_of(self) is not None and not force:
         raise RuntimeError(
             "numpy() would lose the history of a tensor that requires grad; use .detach().numpy()"
@@ -107,13 +114,13 @@ def to_numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
     if self._array.layout.dtype is dtypes.bfloat16:
         raise TypeError("NumPy has no bfloat16; use .float().numpy()")
     announce_read(self)
-    return shared_ndarray(self._array)
+    return shared_ndarray(on_host(self._array) if force else self._array)
 
 
 def tolist(self: Tensor) -> Any:
     """Return the elements as nested Python lists, or as one number if the tensor is 0-d."""
     announce_read(self)
-    array = self._array
+    array = on_host(self._array)
     if array.layout.dtype is dtypes.bfloat16:
         array = array.converted(contiguous(dtypes.float32, array.layout.shape))
     return np.asarray(_Exported(array)).tolist()
@@ -128,7 +135,7 @@ def item(self: Tensor) -> Any:
     if layout.numel != 1:
         error = RuntimeError(f"a tensor with {layout.numel} elements cannot be converted to one number")
         raise explained(error, input=self)
-    if layout.dtype in _C_POINTERS:
+    if layout.dtype in _C_POINTERS and not layout.on_gpu:
         announce_read(self)
         return ffi.cast(_C_POINTERS[layout.dtype], self._array.pointer)[0]
     value = tolist(self)

@@ -14,8 +14,8 @@ from inbook.core.errors import type_name
 from inbook.core.layout import MAX_RANK, contiguous
 from inbook.core.tensor_base import is_a_tensor, made_here
 from inbook.core.traced import Traced
-from inbook.ops.copying import cast, check_fits, detach, filled, to
-from inbook.ops.creation import Device, Options, chosen_dtype, finished
+from inbook.ops.copying import check_fits, detach, filled, to
+from inbook.ops.creation import Device, Options, chosen_dtype, finished, placed
 from inbook.ops.exchange import array_from_numpy, from_numpy, is_shareable, to_numpy
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ def _unwrap(data: Any, kinds: set[Any], depth: int = 0) -> Any:
         return [_unwrap(item, kinds, depth + 1) for item in data]
     if is_a_tensor(data):
         kinds.add(data.dtype.name)
-        held = to_numpy(cast(detach(data), dtypes.float32 if data.dtype is dtypes.bfloat16 else data.dtype))
+        readable = dtypes.float32 if data.dtype is dtypes.bfloat16 else data.dtype
+        held = to_numpy(to(detach(data), dtype=readable, device="cpu"))
         return held.reshape(()) if held.size == 1 else held  # in PyTorch, one element counts as a number
     if isinstance(data, int | float) and not isinstance(data, np.generic):
         kinds.add(next(kind for kind in (bool, int, float) if isinstance(data, kind)))
@@ -84,11 +85,13 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     chosen = chosen_dtype("tensor", options)
     wanted = None if options.get("dtype") is None else chosen
     if is_a_tensor(data):
-        return finished(to(detach(data), dtype=wanted, copy=True), "tensor", options)
+        return finished(
+            to(detach(data), dtype=wanted, device=options.get("device"), copy=True), "tensor", options
+        )
     if type(data) is Traced and type(data.value) is float and chosen.is_floating_point:
-        return finished(filled(contiguous(chosen, ()), data), "tensor", options)  # type: ignore[arg-type]
+        return finished(filled(placed(contiguous(chosen, ()), options), data), "tensor", options)  # type: ignore[arg-type]
     values, wanted = _read(data, wanted)
-    array = array_from_numpy(values).converted(contiguous(wanted, values.shape))
+    array = array_from_numpy(values).converted(placed(contiguous(wanted, values.shape), options))
     return finished(made_here(array, "tensor"), "tensor", options)
 
 

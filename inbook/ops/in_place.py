@@ -19,9 +19,9 @@ from inbook.core.node import Edge, Leaf, OpNode, Recipe
 from inbook.core.op import Kind, Op, View
 from inbook.core.plan import Plan
 from inbook.core.state import current
-from inbook.core.tensor_base import TensorBase, edge_of
+from inbook.core.tensor_base import TensorBase, edge_of, is_a_tensor
 from inbook.ops.arguments import shapes_of
-from inbook.ops.copying import ASSIGN, check_fits, clone, convert, filled
+from inbook.ops.copying import ASSIGN, check_fits, clone, convert, filled, moved
 from inbook.ops.creation import arange
 
 if TYPE_CHECKING:
@@ -195,6 +195,8 @@ WRITE_VIEW = Op(
 def copy_(self: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, broadcast and converted to fit."""
     check_fits(src, self._array.layout.dtype)
+    if is_a_tensor(src):
+        src = moved(src, self._array.layout.on_gpu)
     return apply_in_place(ASSIGN, self, (self, src))
 
 

@@ -1,0 +1,214 @@
+"""The CUDA library, and the one GPU that this process uses. CuPy supplies its memory, streams and graphs.
+
+All work goes to the default stream, as CuPy's and PyTorch's does, so memory can be shared with them and
+reused without waiting.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import importlib
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from inbook.backend.library import FOLDER, CData, KernelPlan, ffi, lib
+
+# Makes the exception for a fault, from its status, value and limit.
+Accuser: TypeAlias = Callable[[int, int, int], Exception]
+
+MOST_ACCUSERS = 4096  # of the latest launches that may yet fault
+
+
+class OutOfMemoryError(MemoryError, RuntimeError):
+    """The GPU has no room for a tensor."""
+
+    __module__ = "inbook"
+
+
+class Machine:
+    """What GPUs there are. Nothing is loaded until somebody asks."""
+
+    def __init__(self) -> None:
+        self.index = 0  # of the GPU to use; it can change until that has started
+        self.started: Runtime | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def path(self) -> str:
+        return os.environ.get("INBOOK_CUDA_KERNELS") or os.path.join(FOLDER, "libinbook_cuda.so")
+
+    @functools.cached_property
+    def _found(self) -> tuple[int, str]:
+        """How many GPUs can be used, and why not, if none can."""
+        if not os.path.exists(self.path):
+            return 0, "inbook was built with no nvcc on the PATH; install it again where there is one"
+        try:
+            cupy = importlib.import_module("cupy")
+        except ImportError as error:
+            return 0, f"CuPy can't be imported ({error}); install inbook's `cuda` extra"
+        try:
+            return cupy.cuda.runtime.getDeviceCount(), "the driver finds no GPU"
+        except RuntimeError as error:
+            return 0, f"the driver finds no GPU ({error})"
+
+    def count(self) -> int:
+        return self._found[0]
+
+    def choose(self, index: int | None) -> None:
+        """Check that a GPU can be used. The first that is used is the only one."""
+        count, why_not = self._found
+        name = "cuda" if index is None else f"cuda:{index}"
+        if not count:
+            raise RuntimeError(f"there is no {name} device, only the CPU: {why_not}")
+        if index is None or index == self.index:
+            return
+        if index >= count:
+            raise RuntimeError(f"there is no {name} device: the GPUs are numbered 0 to {count - 1}")
+        if self.started:
+            raise RuntimeError(
+                f"can't use {name}: a process uses one GPU, and this one has cuda:{self.index}"
+            )
+        self.index = index
+
+    def runtime(self) -> Runtime:
+        if self.started is None:
+            self.choose(None)
+            with self._lock:
+                self.started = self.started or Runtime(self.path, self.index)
+        return self.started
+
+
+machine = Machine()
+
+
+def _cublas_path() -> Any:
+    finder = importlib.import_module("cuda.pathfinder")
+    try:
+        return os.fsencode(finder.load_nvidia_dynamic_lib("cublas").abs_path)
+    except finder.DynamicLibNotFoundError:
+        return ffi.NULL  # products then run on our own kernel
+
+
+class _PerThread(threading.local):
+    def __init__(self, device: Any) -> None:
+        device.use()
+        self.scratch: CData = None
+
+
+class Runtime:
+    def __init__(self, path: str, index: int) -> None:
+        self.cupy, self.index = importlib.import_module("cupy"), index
+        self.thread = _PerThread(self.cupy.cuda.Device(index))
+        self.lib, self.pool, self.peak_bytes = ffi.dlopen(path), self.cupy.cuda.MemoryPool(), 0
+        # The device writes here directly, so that looking for a fault takes no copy.
+        self._pinned = self.cupy.cuda.alloc_pinned_memory(ffi.sizeof("ib_fault"))
+        self._fault = ffi.cast("ib_fault *", self._pinned.ptr)
+        self._fault.status = 0
+        self.accusers: weakref.WeakValueDictionary[int, Accuser] = weakref.WeakValueDictionary()
+        self.recent: deque[Accuser] = deque(maxlen=MOST_ACCUSERS)
+        self.lib.ib_start_gpu(index, self._fault, _cublas_path())
+        self._waiting = GpuKernel(self, "download", (), [0])
+
+    def allocate(self, size: int) -> CData:
+        _ = self.thread.scratch  # a thread's first look makes our GPU its current one
+        try:
+            memory = self.pool.malloc(size)
+        except (MemoryError, OverflowError):
+            memory = self._allocate_after_tidying(size)
+        if (used := self.pool.used_bytes()) > self.peak_bytes:
+            self.peak_bytes = used
+        # The finaliser only holds CuPy's pointer. One written in Python could swallow a Ctrl-C.
+        return ffi.gc(ffi.cast("char *", memory.ptr), [memory].count)
+
+    def _allocate_after_tidying(self, size: int) -> Any:
+        gc.collect()
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        try:
+            return self.pool.malloc(size)
+        except (MemoryError, OverflowError):
+            raise OutOfMemoryError(
+                f"CUDA out of memory: could not allocate {size / 2**30:,.1f} GiB ({size:,} bytes), with "
+                f"{self.pool.used_bytes() / 2**30:,.1f} GiB held by other tensors; try a smaller batch"
+            ) from None
+
+    def grow_scratch(self, context: CData, size: int) -> None:
+        if context.stream:
+            raise RuntimeError("a kernel needs more scratch memory in a graph than it did before")
+        context.gpu_scratch, context.gpu_scratch_bytes, self.thread.scratch = ffi.NULL, 0, None
+        context.gpu_scratch = self.thread.scratch = self.allocate(size)
+        context.gpu_scratch_bytes = size
+
+    def raise_any_fault(self) -> None:
+        fault = self._fault
+        if status := fault.status:
+            accuser, value, limit, fault.status = self.accusers.get(fault.ticket), fault.value, fault.limit, 0
+            if accuser is None:
+                raise RuntimeError(
+                    f"an earlier kernel on the GPU met a bad index or a zero divisor ({value})"
+                )
+            raise accuser(status, value, limit)
+
+    def wait(self) -> None:
+        """Until the GPU has done all that it was given."""
+        self._waiting.function(ffi.new("ib_context *"), self._waiting.pointer, [ffi.NULL] * 2)
+
+    def has_kernel(self, name: str) -> bool:
+        return bool(self.lib.ib_find_kernel(name.encode()))
+
+
+class GpuKernel(KernelPlan):
+    """`on_host` lists the operands that lie on the host, each one value.
+
+    A kernel that may find a fault later calls `accuse`, which should note where the op was called from.
+    """
+
+    __slots__ = ("accuse", "on_host")
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        layouts: Sequence[Any],
+        attributes: Sequence[int],
+        on_host: Sequence[int] = (),
+        accuse: Callable[[], Accuser] | None = None,
+    ) -> None:
+        super().__init__("", layouts, attributes)
+        if (rank := max((len(each.shape) for each in layouts), default=0)) > lib.IB_MAX_GPU_RANK:
+            raise RuntimeError(f"a GPU takes up to {lib.IB_MAX_GPU_RANK} separate dimensions, got {rank}")
+        self.name, self.on_host, self.accuse = name, on_host, accuse
+        self.pointer.on_host = sum(1 << operand for operand in on_host)
+        if name:
+            self.function = _launcher(runtime, name, accuse)
+
+
+def _launcher(runtime: Runtime, name: str, accuse: Callable[[], Accuser] | None) -> Callable[..., int]:
+    if not (kernel := runtime.lib.ib_find_kernel(name.encode())):
+        raise RuntimeError(f"the CUDA library has no kernel {name!r}: rebuild it with `make -C kernels`")
+
+    def launch(context: CData, plan: CData, operands: Any) -> int:
+        while status := kernel(context, plan, operands):
+            if status == lib.IB_OUT_OF_MEMORY:
+                runtime.grow_scratch(context, context.fault_value)
+            elif status == lib.IB_GPU_ERROR:
+                raise RuntimeError(f"CUDA error, seen at {name}: {ffi.string(context.error_text).decode()}")
+            elif status == lib.IB_MAY_FAULT:
+                if accuse is not None:
+                    runtime.accusers[context.ticket] = accuser = accuse()
+                    runtime.recent.append(accuser)
+                break
+            else:
+                return int(status)
+        return 0
+
+    def launch_and_look(context: CData, plan: CData, operands: Any) -> int:
+        status = launch(context, plan, operands)
+        runtime.raise_any_fault()
+        return status
+
+    return launch_and_look if name == "download" else launch
