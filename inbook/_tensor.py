@@ -28,6 +28,7 @@ from inbook.ops import (
     views,
 )
 from inbook.ops import matmul as products
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.creation import Options
 from inbook.ops.elementwise import in_place as in_place_form
 from inbook.ops.tensor_types import dtype_of, name_of, sized_or_holding
@@ -336,7 +337,7 @@ class Tensor(TensorMethods):
     __rmul__ = _operator(arithmetic.mul, reflected=True)
     __imul__ = _operator(TensorMethods.mul_)
     __truediv__ = _operator(arithmetic.div)
-    __rtruediv__ = _printed_as("MulBackward0", _operator(arithmetic.div, reflected=True))
+    __rtruediv__ = _printed_as("MulBackward0", _operator(in_float32_on_gpu(arithmetic.div), reflected=True))
     __itruediv__ = _operator(arithmetic.div_)
     __floordiv__ = _operator(arithmetic.floor_divide)
     __rfloordiv__ = _operator(arithmetic.floor_divide, reflected=True)

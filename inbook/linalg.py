@@ -20,6 +20,14 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.missing import refusing_others
 from inbook.ops.aliases import exported
 from inbook.ops.arguments import integer
+from inbook.ops.autocasting import (
+    Precision,
+    autocasts,
+    in_float32_on_cpu,
+    in_float32_on_gpu,
+    never_autocast,
+    promoted_on_gpu,
+)
 from inbook.ops.comparison import where
 from inbook.ops.creation import eye, zeros_like
 from inbook.ops.from_data import tensor
@@ -121,6 +129,7 @@ class LinalgInv(Function):
         return -inverse.mT @ grads[0] @ inverse.mT
 
 
+@in_float32_on_cpu
 def inv(A: Tensor) -> Tensor:
     """Return the inverse of a square matrix. To compute `inv(A) @ B`, `solve` is more accurate."""
     _check_matrices("inv", A)
@@ -141,6 +150,7 @@ class LinalgSolve(Function):
         return -of_B @ X.mT if ctx.needs_input_grad[0] else None, of_B
 
 
+@in_float32_on_cpu
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """Return X such that `A @ X == B`, or `X @ A == B` if `left` is false. B may hold vectors."""
     _check_matrices("solve", A)
@@ -160,6 +170,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return X.squeeze(-1) if holds_vectors else X
 
 
+@never_autocast
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -173,6 +184,7 @@ def solve_triangular(
     return solve(triangle + _identity(A) if unitriangular else triangle, matrices, left=left)
 
 
+@autocasts(gpu=Precision.LOWER)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Return the product of several matrices, from left to right. The first and last may be vectors."""
     if not isinstance(tensors, list | tuple) or len(tensors) < 2:
@@ -199,6 +211,7 @@ class LinalgDet(Function):
         return (grads[0] * det(U @ Vh).detach())[..., None, None] * (U * others.unsqueeze(-2) @ Vh)
 
 
+@never_autocast
 def det(A: Tensor) -> Tensor:
     """Return the determinant of a square matrix."""
     _check_matrices("det", A)
@@ -218,6 +231,7 @@ class LinalgSlogdet(Function):
         return grads[1][..., None, None] * inv(*ctx.saved_tensors).mT
 
 
+@never_autocast
 def slogdet(A: Tensor) -> Any:
     """Return the determinant's sign and the logarithm of its size, which does not overflow."""
     _check_matrices("slogdet", A)
@@ -240,6 +254,7 @@ class LinalgCholesky(Function):
         return LinalgSolve.apply(L.mT, _right_divided((lower + lower.tril(-1).mT) / 2, L))
 
 
+@in_float32_on_cpu
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """Return the lower triangular L such that `L @ L.mT == A`, or its transpose. A is positive definite."""
     _check_matrices("cholesky", A)
@@ -267,6 +282,7 @@ class LinalgQr(Function):
         return cat([leading, zeros_like(R[..., rows:])], -1) + Q @ of_R, None
 
 
+@in_float32_on_cpu
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     """Factorise into Q, with orthonormal columns, times an upper triangular R.
 
@@ -309,6 +325,7 @@ class LinalgSvd(Function):
         return sum(terms[1:], terms[0]) if terms else None, None
 
 
+@in_float32_on_cpu
 def svd(A: Tensor, full_matrices: bool = True) -> Any:
     """Factorise into `U @ diag(S) @ Vh`, with the singular values S in descending order.
 
@@ -319,6 +336,7 @@ def svd(A: Tensor, full_matrices: bool = True) -> Any:
     return named_result("linalg_svd", U=U, S=S, Vh=Vh)
 
 
+@in_float32_on_cpu
 def svdvals(A: Tensor) -> Tensor:
     """Return the singular values, in descending order."""
     values: Tensor = svd(A, full_matrices=False).S
@@ -343,6 +361,7 @@ class LinalgEigh(Function):
         return V @ inner @ V.mT, None
 
 
+@in_float32_on_cpu
 def eigh(A: Tensor, UPLO: str = "L") -> Any:
     """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns.
 
@@ -355,6 +374,7 @@ def eigh(A: Tensor, UPLO: str = "L") -> Any:
     return named_result("linalg_eigh", eigenvalues=values, eigenvectors=vectors)
 
 
+@in_float32_on_cpu
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """Return a symmetric matrix's eigenvalues, ascending."""
     values: Tensor = eigh(A, UPLO).eigenvalues
@@ -368,6 +388,7 @@ def _is_significant(values: Tensor, A: Tensor, atol: float | None, rtol: float |
     return values > (values[..., :1] * rtol).clamp(min=atol or 0.0)
 
 
+@in_float32_on_cpu
 def matrix_rank(A: Tensor, *, atol: float | None = None, rtol: float | None = None) -> Tensor:
     """Count the singular values above `atol`, and above `rtol` times the largest."""
     _check_matrices("matrix_rank", A, square=False)
@@ -390,6 +411,7 @@ class LinalgPinv(Function):
         return outside_columns @ (P @ P.mT) + P.mT @ (P @ outside_rows - (G.mT @ P.mT)), None, None
 
 
+@never_autocast
 def pinv(
     A: Tensor, rcond: float | None = None, *, atol: float | None = None, rtol: float | None = None
 ) -> Tensor:
@@ -398,6 +420,7 @@ def pinv(
     return LinalgPinv.apply(A, atol, rtol if rcond is None else rcond)  # type: ignore[no-any-return]
 
 
+@in_float32_on_cpu
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> Any:
     """Return, as `solution`, the smallest X that brings `A @ X` nearest to B. B may hold vectors.
 
@@ -430,6 +453,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     return power
 
 
+@promoted_on_gpu
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """Return the cross products of vectors of length 3."""
     require_tensor("linalg.cross", input=input, other=other)
@@ -460,6 +484,7 @@ def vector_norm(
     return _measurable("vector_norm", x, dtype).norm(ord, dim, keepdim)
 
 
+@in_float32_on_gpu
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",

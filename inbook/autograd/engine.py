@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from inbook.autograd import anomaly_mode
 from inbook.autograd.function import FunctionNode
 from inbook.autograd.saved import check_unchanged, check_unspent
+from inbook.core.autocast import NO_AUTOCAST
 from inbook.core.errors import not_a_tensor
 from inbook.core.layout import Layout
 from inbook.core.node import Edge, Leaf, Node, OpNode
@@ -57,9 +58,10 @@ class BackwardPass:
     def run(self, roots: Sequence[tuple[Edge, Tensor]]) -> None:
         useful = None if self.targets is None else _leading_to(self.targets, (edge[0] for edge, _ in roots))
         state = current.state
-        outer = state.grad_enabled, state.source, state.scope
+        outer = state.grad_enabled, state.autocast, state.source, state.scope
         try:
-            state.grad_enabled = self.create_graph
+            # A gradient takes its precision from the forward pass, whose casts are in the history.
+            state.grad_enabled, state.autocast = self.create_graph, NO_AUTOCAST
             for edge, gradient in roots:
                 self._send(edge, gradient, edge[0].output_layouts[edge[1]], False)
             while self.queue:
@@ -77,7 +79,8 @@ class BackwardPass:
                     self._step(node, gradients, wanted)
                 del gradients  # before the next node's hooks and copies allocate
         finally:
-            state.grad_enabled, state.source, state.scope = outer
+            state.grad_enabled, state.autocast, state.source, state.scope = outer
+            state.cast_weights.clear()  # so that the next pass shares no history with this one
 
     def _collect(self, edge: Edge) -> Tensor | None:
         if edge not in self.totals:

@@ -16,8 +16,7 @@ from inbook.compiler.reader import Reader
 from inbook.compiler.recorder import Recorder
 from inbook.compiler.world import World
 from inbook.core.array import Array
-from inbook.core.dtypes import get_default_dtype
-from inbook.core.node import Leaf, moment
+from inbook.core.node import Leaf, moment, scaling_of
 from inbook.core.source import Source
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, edge_of
@@ -189,8 +188,9 @@ class Capture:
                 self.refuse("runs backward into a history from before the call; detach() what it is given")
         if are_filled and outputs:
             gradients = [each.tensor._grad for each in self.given if each.tensor._leaf in reached]
-            self.lookouts.append(Lookout(self.recorder, outputs, gradients))
-            self.losses.append(outputs[0]._array)
+            losses = [scaling.loss if (scaling := scaling_of(each)) else each for each in outputs]
+            self.lookouts.append(Lookout(self.recorder, losses, gradients))
+            self.losses.append(losses[0]._array)
 
     def on_step(self, optimizer: Any) -> None:
         if not any(each is optimizer for each in self.optimizers):
@@ -200,7 +200,8 @@ class Capture:
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         state, tensors = current.state, list[Any]()
-        outer, modes = state.tracer, (state.grad_enabled, get_default_dtype())
+        outer, modes = state.tracer, state.modes()
+        state.cast_weights.clear()  # a replay must make its own
         try:
             signature((args, kwargs), tensors, [])
             self._take_varying(tensors, "an argument")
@@ -211,9 +212,10 @@ class Capture:
             result = function(*args, **kwargs) if self.refusal else self.reader.run(function, args, kwargs)
         finally:
             state.tracer, self.formulas.is_open = outer, False
+            state.cast_weights.clear()
             assigned = self._settle_loans() + self._settle_guards()
-        if modes != (state.grad_enabled, get_default_dtype()):
-            self.refuse("leaves gradients switched on or off, or another default dtype")
+        if modes != state.modes():
+            self.refuse("leaves gradients switched on or off, or another default dtype, device or autocast")
         self._finish(result, assigned)
         return untraced(result) if self.may_trace and self.formulas.steps else result
 

@@ -7,7 +7,7 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -30,6 +30,13 @@ def moment() -> int:
     return next(_sequence)
 
 
+class Scaling(NamedTuple):
+    """What a `GradScaler` multiplied. `watch` follows this loss, and not the product."""
+
+    loss: Tensor
+    scale: Tensor
+
+
 class Node:
     """A step in a tensor's history, as `tensor.grad_fn` shows it."""
 
@@ -46,6 +53,7 @@ class Node:
     hooks: dict[int, dict[int, Callable[..., Any]]] | None = None  # by output
     retained: dict[int, weakref.ref[Tensor]] | None = None  # the outputs that asked to keep their gradient
     is_spent = False  # backward has freed what it saved
+    scaling: Scaling | None = None
 
     def start(self, origin: Origin, scope: Scope) -> None:
         self.origin, self.scope, self.sequence = origin, scope, next(_sequence)
@@ -72,6 +80,10 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.printed} object at {id(self):#x}>"
+
+
+def scaling_of(output: Tensor) -> Scaling | None:
+    return None if output._edge is None else output._edge[0].scaling
 
 
 class Leaf(Node):

@@ -94,7 +94,7 @@ def _leading(account: Account) -> Array:
 class Snapshot:
     """The weights just after a sampled backward pass, kept until an update changes them."""
 
-    def __init__(self, study: Study, accounts: list[Account]) -> None:
+    def __init__(self, study: Study, accounts: list[Account], loss_scale: float) -> None:
         self.study, self.accounts = study, accounts
         self.changes = [last_change(account.tensor) for account in accounts]
         by_layer: dict[str, list[Account]] = defaultdict(list)
@@ -110,7 +110,7 @@ class Snapshot:
         arrays = [_leading(account) for _, account in self.judged]
         self.before = [array.converted(array.layout.like()) for array in arrays]
         gradients = [account.tensor._grad._array for _, account in self.judged]  # type: ignore[union-attr]
-        sizes = [math.sqrt(math.prod(account.facts.shape)) for _, account in self.judged]
+        sizes = [loss_scale * math.sqrt(math.prod(account.facts.shape)) for _, account in self.judged]
         for layer, ratio in self._ratios(distances(gradients), sizes):
             layer.gradient = ratio
 

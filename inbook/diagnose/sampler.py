@@ -112,18 +112,20 @@ class Sampler:
         self.transcript.clear()
         self.transcript.is_whole = current.state.observer is not None
 
-    def backward(self, loop: Loop, loss: Tensor, value: float, backward: Any, roots: Any) -> None:
-        """Run a pass that is audited, or sampled, or both."""
+    def backward(
+        self, loop: Loop, loss: Tensor, value: float, backward: Any, roots: Any, scale: Tensor | None
+    ) -> None:
+        """Run a pass that is audited, or sampled, or both. `scale` is a `GradScaler`'s."""
         studied = None
         with self._on_the_side():
             self._settle()
             if studied := self._study_if_due(loop, loss, value):
-                backward.receive = studying.measuring(studied[1], backward.receive)
+                backward.receive = studying.measuring(studied[1], backward.receive, scale)
         backward.run(roots)
         with self._on_the_side():
             self.ledger.after_backward(loop.facts)
             if studied:
-                self._after_study(loop, *studied)
+                self._after_study(loop, *studied, scale)
             loop.retention.follow((self.output and self.output()) or roots[0][0][0])
             for call in self.transcript.calls[-1:]:
                 self._last_batch = call.arguments and self.transcript.tape.origin_of(call.arguments[0])
@@ -223,8 +225,15 @@ class Sampler:
                     studying.run_probes(study, trace, reading)
         return study, trace
 
-    def _after_study(self, loop: Loop, study: Study, trace: Trace) -> None:
-        self._snapshots = [*self._snapshots[-3:], (Snapshot(study, self.ledger.reached), 0)]
+    def _after_study(self, loop: Loop, study: Study, trace: Trace, scale: Tensor | None) -> None:
+        reached = self.ledger.reached
+        gradients = (each.tensor._grad for each in reached if each.tensor._grad is not None)
+        if scale is None or all(map(studying.is_finite, gradients)):
+            snapshot = Snapshot(study, reached, 1 if scale is None else float(scale))
+            self._snapshots = [*self._snapshots[-3:], (snapshot, 0)]
+        else:  # the step will be skipped, and its gradients tell of the scale alone
+            for vertex in trace.vertices:
+                vertex.outputs[0].grad = None
         self.ledger.review()
         loop.is_tame = studying.is_tame(trace) and self._has_plain_history
         if not self._is_ruined:

@@ -101,12 +101,13 @@ def find_alike(study: Study, trace: Trace) -> None:
                 study.alike.append(account.facts)
 
 
-def measuring(trace: Trace, receive: Receiver) -> Receiver:
-    """A receiver that also notes each gradient in the trace."""
+def measuring(trace: Trace, receive: Receiver, scale: Tensor | None = None) -> Receiver:
+    """A receiver that also notes each gradient in the trace, as it would be with no loss scale."""
 
     def measure_and_receive(edge: Edge, gradient: Tensor, is_ours: bool) -> None:
         if (index := trace.by_node.get(edge[0].sequence)) is not None and not edge[1]:
-            trace.vertices[index].outputs[0].grad = measure(gradient, not trace.is_exact)
+            true = gradient if scale is None else gradient.float() / float(scale)
+            trace.vertices[index].outputs[0].grad = measure(true, not trace.is_exact)
         receive(edge, gradient, is_ours)
 
     return measure_and_receive

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from inbook._tensor import Tensor
+from inbook.core.node import scaling_of
 from inbook.core.source import Source, calling_source, is_inbooks
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase
@@ -176,7 +177,7 @@ class Watcher:
         interrupts.is_held, observer, transcript = True, state.observer, self.transcript
         try:
             state.observer = state.listener = None
-            loss = outputs[0]
+            loss, scale = scaling_of(outputs[0]) or (outputs[0], None)
             value = item(loss) if loss._array.layout.numel == 1 else measure(loss).mean
             made = loss._origin[1]
             # With no observer there is one loss so far, so its own line is enough to know it by.
@@ -187,14 +188,16 @@ class Watcher:
                 if transcript.count > self._most_calls:
                     self._most_calls = 2 * transcript.count
                 loop.facts.is_in_closure = interrupts.is_stepping
-                sampler.backward(loop, loss, value, backward, roots)
+                sampler.backward(loop, loss, value, backward, roots, scale)
             else:
                 backward.run(roots)
             # As many nodes as in the last pass that was noted are taken for the same ops.
             node = roots[0][0][0].sequence
             is_safe = observer is None and loop.is_tame and node - loop.last_node == loop.nodes
             loop.last_node, loop.nodes = node, node - loop.last_node if observer else loop.nodes
-            if not is_safe and loop.sentinels and not loop.sentinels.passes(state.context):
+            is_spoiled = not is_safe and loop.sentinels and not loop.sentinels.passes(state.context)
+            # A `GradScaler` expects overflows, until it has no scale left to blame.
+            if is_spoiled and (scale is None or item(scale) <= 1):
                 sampler.trace_gradient(loop, loss, value)
             if self.ledger.waiting:
                 self.ledger.check_waiting()

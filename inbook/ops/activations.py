@@ -13,6 +13,7 @@ from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.layout import Layout, contiguous, in_order
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number, wrap_dim
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast
 from inbook.ops.elementwise import Types, elementwise, unary
@@ -149,11 +150,13 @@ def _along(op: Op, input: Tensor, dim: int, dtype: dtype | None) -> Tensor:
     return apply(op, (cast(input, as_dtype(dtype, input.dtype)),), (integer("dim", dim),))
 
 
+@in_float32_on_gpu
 def softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor:
     """Return the exponentials, scaled to sum to 1 along a dimension."""
     return _along(SOFTMAX, input, dim, dtype)
 
 
+@in_float32_on_gpu
 def log_softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without its loss of precision."""
     return _along(LOG_SOFTMAX, input, dim, dtype)

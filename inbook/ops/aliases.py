@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from inbook.core.array import new_array
+from inbook.core.autocast import NO_AUTOCAST
 from inbook.core.errors import require_tensor, warn
 from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
+from inbook.ops.autocasting import call_under
 from inbook.ops.in_place import check_receives, copy_
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,7 +67,7 @@ def exported(function: F, name: str, module: str = "inbook") -> F:
         if chooses_dtype:
             require_tensor(name, out=out)
             keywords.setdefault("dtype", out.dtype)
-        return _deliver(name, function(*arguments, **keywords), out)
+        return _deliver(name, call_under(NO_AUTOCAST, function, *arguments, **keywords), out)
 
     accepting.__module__, accepting.__name__, accepting.__qualname__ = module, name, name  # for pickle
     return cast(F, accepting)

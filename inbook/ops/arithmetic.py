@@ -12,10 +12,21 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.op import Op
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import integer, promote
+from inbook.ops.autocasting import in_float32_on_gpu, promoted_on_gpu
 from inbook.ops.comparison import eq, ge, logical_and, where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import zeros_like
-from inbook.ops.elementwise import OP_OF, Binary, Operand, Types, Unary, binary, elementwise, unary
+from inbook.ops.elementwise import (
+    OP_OF,
+    Binary,
+    Operand,
+    Types,
+    Unary,
+    binary,
+    elementwise,
+    unary,
+    widening_unary,
+)
 from inbook.ops.in_place import apply_in_place
 
 if TYPE_CHECKING:
@@ -122,11 +133,13 @@ def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> T
     return apply_in_place(_division(rounding_mode), self, (self, other))
 
 
+@promoted_on_gpu
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """Return `input + value * tensor1 * tensor2`."""
     return named(add(input, mul(tensor1, tensor2), alpha=value), "AddcmulBackward0")
 
 
+@promoted_on_gpu
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """Return `input + value * tensor1 / tensor2`."""
     return named(add(input, div(tensor1, tensor2), alpha=value), "AddcdivBackward0")
@@ -176,6 +189,7 @@ def _exponent_gradient(grad: Tensor, input: Operand, exponent: Tensor, out: Tens
 POW = elementwise("pow", "input# exponent#", Types.NUMERIC, _base_gradient, _exponent_gradient)
 
 
+@in_float32_on_gpu
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """Return each element raised to a power."""
     if isinstance(input, TensorBase) and isinstance(exponent, int | float):
@@ -204,29 +218,39 @@ floor = unary("floor", "Return the elements rounded down.", Types.NUMERIC, _flat
 ceil = unary("ceil", "Return the elements rounded up.", Types.NUMERIC, _flat)
 trunc = unary("trunc", "Return the elements rounded towards zero.", Types.NUMERIC, _flat)
 ROUND = elementwise("round", "input", Types.NUMERIC, _flat)
-square: Unary = unary("square", "Return the squares.", Types.COUNTING, lambda grad, input: grad * (input * 2))
+square: Unary = widening_unary(
+    "square", "Return the squares.", Types.COUNTING, lambda grad, input: grad * (input * 2)
+)
 OP_OF[square].printed = "PowBackward0"
 sqrt = unary("sqrt", "Return the square roots.", Types.FLOATING, lambda grad, out: grad / (out * 2))
-rsqrt = unary("rsqrt", "Return 1 / sqrt(input).", Types.FLOATING, lambda grad, out: grad * -0.5 * out**3)
-reciprocal = unary("reciprocal", "Return 1 / input.", Types.FLOATING, lambda grad, out: -grad * square(out))
-exp = unary("exp", "Return e to the power of each element.", Types.FLOATING, lambda grad, out: grad * out)
-expm1 = unary(
+rsqrt = widening_unary(
+    "rsqrt", "Return 1 / sqrt(input).", Types.FLOATING, lambda grad, out: grad * -0.5 * out**3
+)
+reciprocal = widening_unary(
+    "reciprocal", "Return 1 / input.", Types.FLOATING, lambda grad, out: -grad * square(out)
+)
+exp = widening_unary(
+    "exp", "Return e to the power of each element.", Types.FLOATING, lambda grad, out: grad * out
+)
+expm1 = widening_unary(
     "expm1", "Return exp(input) - 1, accurate near 0.", Types.FLOATING, lambda grad, out: grad * (out + 1)
 )
-log = unary("log", "Return the natural logarithms.", Types.FLOATING, lambda grad, input: grad / input)
-log2 = unary(
+log = widening_unary(
+    "log", "Return the natural logarithms.", Types.FLOATING, lambda grad, input: grad / input
+)
+log2 = widening_unary(
     "log2",
     "Return the logarithms to base 2.",
     Types.FLOATING,
     lambda grad, input: grad / (input * math.log(2)),
 )
-log10 = unary(
+log10 = widening_unary(
     "log10",
     "Return the logarithms to base 10.",
     Types.FLOATING,
     lambda grad, input: grad / (input * math.log(10)),
 )
-log1p = unary(
+log1p = widening_unary(
     "log1p", "Return log(1 + input), accurate near 0.", Types.FLOATING, lambda grad, input: grad / (input + 1)
 )
 sin: Unary = unary("sin", "Return the sines.", Types.FLOATING, lambda grad, input: grad * cos(input))

@@ -20,6 +20,7 @@ from inbook.ops.arguments import (
     check_same_dtype,
     real_number,
 )
+from inbook.ops.autocasting import in_lower_precision
 from inbook.ops.comparison import where
 from inbook.ops.creation import arange
 from inbook.ops.dropout import dropout
@@ -154,6 +155,7 @@ def _shared_by_groups(keys: Tensor, heads: int) -> Tensor:
     return keys.unsqueeze(-3).expand(*before, own, heads // own, *after).flatten(-4, -3)
 
 
+@in_lower_precision
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -13,6 +13,7 @@ from inbook.core.clash import clash_of, with_clash
 from inbook.core.errors import explained, require_tensor, type_name
 from inbook.core.mends import contraction_clash
 from inbook.ops.arguments import check_expands, integer, integers, wrap_dims
+from inbook.ops.autocasting import Precision, autocasts, in_lower_precision, promoted_on_gpu
 from inbook.ops.copying import named
 from inbook.ops.diagonals import diagonal
 from inbook.ops.matmul import bmm, matmul, mm, mv
@@ -40,21 +41,25 @@ def _plus_product(function: str, input: Tensor, product: Tensor, beta: float, al
     return named(total, f"{function.title()}Backward0")
 
 
+@in_lower_precision
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in the input is ignored."""
     return _plus_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
+@autocasts(cpu=Precision.AS_GIVEN, gpu=Precision.LOWER)
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`addmm`, for a matrix and a vector."""
     return _plus_product("addmv", input, mv(mat, vec), beta, alpha)
 
 
+@in_lower_precision
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`addmm`, for two batches of matrices."""
     return _plus_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
+@promoted_on_gpu
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
     require_tensor("tensordot", a=a, b=b)
@@ -88,6 +93,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return reshape(product.contiguous(), list(map(operator.mul, blocks, inside)))
 
 
+@promoted_on_gpu
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Return the cross products of the vectors along a dimension, by default the first of size 3."""
     require_tensor("cross", input=input, other=other)
@@ -205,6 +211,7 @@ def _evaluated(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     return permute(result.tensor, [result.labels.index(label) for label in wanted])
 
 
+@autocasts(gpu=Precision.LOWER)
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Return a sum of products, written with a letter for each dimension: "ij,jk->ik" is a matrix product.
 

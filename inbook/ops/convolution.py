@@ -13,6 +13,7 @@ from inbook.core.layout import Layout, Shape, contiguous
 from inbook.core.mends import convolution_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, per_axis
+from inbook.ops.autocasting import in_lower_precision
 from inbook.ops.copying import named, zeros_call
 from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
 
@@ -188,6 +189,7 @@ def _run(function: str, axes: int, op: Op, inputs: tuple[Any, ...], geometry: Ge
         raise
 
 
+@in_lower_precision
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -203,6 +205,7 @@ def conv2d(
     return _run("conv2d", 2, CONVOLUTION, (input, weight, bias), geometry)
 
 
+@in_lower_precision
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -273,6 +276,7 @@ def _transposed(axes: int, input: Tensor, weight: Tensor, bias: Tensor | None, *
     return named(out, CONVOLUTION.printed)
 
 
+@in_lower_precision
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -288,6 +292,7 @@ def conv_transpose2d(
     return _transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
+@in_lower_precision
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,

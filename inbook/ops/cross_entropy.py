@@ -15,6 +15,7 @@ from inbook.core.mends import classes_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.activations import log_softmax
 from inbook.ops.arguments import check_floating, check_same_dtype, integer, real_number
+from inbook.ops.autocasting import in_float32
 from inbook.ops.comparison import where
 from inbook.ops.copying import named
 from inbook.ops.losses import REDUCTIONS, chosen_reduction, reduced
@@ -146,6 +147,7 @@ def _soft_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None, sm
     return -(shares * where((shares == 0) & logs.isinf(), 0, logs)).sum(dim)
 
 
+@in_float32
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -180,6 +182,7 @@ def cross_entropy(
     return losses.view(labels.shape) if reduction == "none" and scores.ndim != 2 else losses
 
 
+@in_float32
 def nll_loss(
     input: Tensor,
     target: Tensor,

@@ -11,6 +11,7 @@ from inbook.core.errors import explained
 from inbook.core.layout import Layout, strided
 from inbook.core.op import Kind, Op, Patch, View
 from inbook.ops.arguments import integer, wrap_dims
+from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.comparison import masked_fill
 from inbook.ops.copying import clone, named
 from inbook.ops.creation import Options, arange, chosen_dtype, finished, ones, zeros
@@ -76,6 +77,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return named(clone(_diagonal_of(input, diagonal)), "DiagonalBackward0_copy")
 
 
+@in_float32_on_cpu
 def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's diagonal."""
     if len(shape_of("trace", input)) != 2:

@@ -14,6 +14,7 @@ from inbook.core.layout import Layout, Shape, contiguous, in_order, walk
 from inbook.core.mends import broadcast_clash
 from inbook.core.op import Call, Kind, Op, Rule
 from inbook.ops.arguments import broadcast_shapes, promote
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.in_place import apply_in_place
 
 if TYPE_CHECKING:
@@ -131,6 +132,12 @@ def unary(name: str, doc: str, types: Types, *gradient: Rule) -> Unary:
         return apply(op, (input,))
 
     return _documented(function, op, doc)
+
+
+def widening_unary(name: str, doc: str, types: Types, *gradient: Rule) -> Unary:
+    """`unary`, for a function whose range is too wide for halves: a GPU's autocast runs it in float32."""
+    plain = unary(name, doc, types, *gradient)
+    return _documented(in_float32_on_gpu(plain), OP_OF[plain], doc)
 
 
 def binary(name: str, doc: str, types: Types, *gradients: Rule) -> Binary:

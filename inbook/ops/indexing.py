@@ -13,6 +13,7 @@ from inbook.core.layout import Layout, Shape, contiguous, copy_walks, merged_wal
 from inbook.core.op import Call, Kind, Op, Patch
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_expands, check_same_dtype, integer, wrap_dim
+from inbook.ops.autocasting import promoted_on_gpu
 from inbook.ops.comparison import fill_value
 from inbook.ops.copying import cast, filled, named
 from inbook.ops.in_place import apply_in_place
@@ -205,6 +206,7 @@ def scatter_(
     )
 
 
+@promoted_on_gpu
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like `scatter`, but adding, so that repeated indices all count."""
     total = _scattered(*_scatter_operands(input, index, src), dim, accumulate=True)

@@ -16,6 +16,7 @@ from inbook.core.mends import layer_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.core.rearrangements import second_to_last, transposed
 from inbook.ops.arguments import check_floating, integers, real_number
+from inbook.ops.autocasting import in_float32_on_gpu
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -108,6 +109,7 @@ LAYER_NORM_GRADIENT = Op(
 )
 
 
+@in_float32_on_gpu
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -123,6 +125,7 @@ def layer_norm(
     )
 
 
+@in_float32_on_gpu
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:

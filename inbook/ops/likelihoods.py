@@ -11,6 +11,7 @@ from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.listener import announce_loss
 from inbook.core.mends import alike_clash
 from inbook.ops.arguments import check_expands, real_number
+from inbook.ops.autocasting import Precision, autocasts, in_float32
 from inbook.ops.comparison import where
 from inbook.ops.elementwise import Operand, Types, elementwise
 from inbook.ops.losses import chosen_reduction, finished_loss, older_reduction, reduced
@@ -65,6 +66,7 @@ def _not_probabilities(name: str, values: Tensor) -> Exception:
     return explained(RuntimeError(f"binary_cross_entropy: {message}"), **{name: values})
 
 
+@autocasts(cpu=Precision.FLOAT32, gpu=Precision.REFUSED)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -99,6 +101,7 @@ LOGISTIC_LOSS = elementwise(
 LOGISTIC_LOSS.decomposition = _plain_logistic_loss
 
 
+@in_float32
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -136,6 +139,7 @@ def multilabel_soft_margin_loss(
     return finished_loss(losses, None, chosen_reduction(reduction, size_average, reduce), input)
 
 
+@in_float32
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -165,6 +169,7 @@ def kl_div(
     return total.to(input.dtype) if input.dtype is target.dtype else total
 
 
+@in_float32
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -12,6 +12,7 @@ from inbook.core.listener import announce_loss
 from inbook.core.mends import alike_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import broadcast_shapes, check_floating, real_number
+from inbook.ops.autocasting import in_float32
 from inbook.ops.copying import cast, named
 from inbook.ops.elementwise import Types, elementwise
 from inbook.ops.precision import widened
@@ -100,6 +101,7 @@ MSE_LOSS = Op(
 )
 
 
+@in_float32
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -124,6 +126,7 @@ def mse_loss(
     return named(reduced(errors.square(), reduction), "MseLossBackward0")
 
 
+@in_float32
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -144,6 +147,7 @@ def _huber(function: str, input: Tensor, target: Tensor, delta: float) -> Tensor
     return near * (errors - near / 2)
 
 
+@in_float32
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -164,6 +168,7 @@ def smooth_l1_loss(
     return finished_loss(losses, None, reduction, input, "SmoothL1LossBackward0")
 
 
+@in_float32
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:

@@ -14,6 +14,7 @@ from inbook.core.mends import linear_clash, product_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.arguments import broadcast_shapes, check_same_dtype
+from inbook.ops.autocasting import Precision, autocasts, in_lower_precision
 from inbook.ops.copying import named
 from inbook.ops.views import expand, reshape, reshaped, transpose, unsqueeze
 
@@ -141,6 +142,7 @@ MATMUL = Op(
 _PRINTED = {(1, 1): "DotBackward0", (2, 1): "MvBackward0", (1, 2): "SqueezeBackward4", (2, 2): "MmBackward0"}
 
 
+@in_lower_precision
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Return the matrix product. Dimensions before the last two are a batch, and broadcast."""
     product = apply(MATMUL, (input, other, None))
@@ -174,11 +176,13 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return named(_of_ranks("bmm", input, mat2, 3, 3), "BmmBackward0")
 
 
+@autocasts(cpu=Precision.AS_GIVEN, gpu=Precision.LOWER)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """Return the product of a matrix and a vector."""
     return _of_ranks("mv", input, vec, 2, 1)
 
 
+@autocasts(cpu=Precision.AS_GIVEN, gpu=Precision.WIDEST)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """Return the dot product of two vectors."""
     return _of_ranks("dot", input, tensor, 1, 1)
@@ -212,6 +216,7 @@ LINEAR = Op(
 )
 
 
+@in_lower_precision
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`."""
     if isinstance(weight, TensorBase) and weight._array.layout.ndim == 1:

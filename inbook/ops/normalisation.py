@@ -14,6 +14,7 @@ from inbook.core.layout import Layout, contiguous
 from inbook.core.mends import channels_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.images import kernel_image
 from inbook.ops.layer_norm import layer_norm
 from inbook.ops.padding import pad
@@ -163,6 +164,7 @@ def _standardised_in_groups(input: Tensor, groups: int, eps: float) -> Tensor:
     return layer_norm(input.reshape(len(input), groups, size), (size,), eps=eps).view(input.shape)
 
 
+@in_float32_on_gpu
 def group_norm(
     input: Tensor,
     num_groups: int,

@@ -9,6 +9,7 @@ from inbook.core import dtypes
 from inbook.core.dtypes import as_dtype, dtype
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import broadcast_shapes, real_number
+from inbook.ops.autocasting import in_float32, in_float32_on_gpu
 from inbook.ops.comparison import eq, isfinite, ne, where
 from inbook.ops.copying import cast, named
 from inbook.ops.joining import cat
@@ -59,6 +60,7 @@ def _norm(x: Tensor, order: float, dim: Dims, keepdim: bool) -> Tensor:
     return _power(sum(_power(x.abs(), order), dim, keepdim), 1 / order)
 
 
+@in_float32_on_gpu
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -77,12 +79,14 @@ def norm(
     return named(result, "LinalgVectorNormBackward0")
 
 
+@in_float32_on_gpu
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the p-norm of the difference."""
     require_tensor("dist", input=input, other=other)
     return named(norm(input - other, p), "DistBackward0")
 
 
+@in_float32_on_gpu
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Return a copy in which each slice along a dimension is shrunk to a p-norm of at most `maxnorm`."""
     x, dim = widened("renorm", input).contiguous(), dim_of("renorm", input, dim)
@@ -95,6 +99,7 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     )
 
 
+@in_float32_on_gpu
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return `log(sum(exp(input)))` along some dimensions, without overflow."""
     require_tensor("logsumexp", input=input)
@@ -113,6 +118,7 @@ def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     return root(squares.clamp(min=0))
 
 
+@in_float32
 def cdist(
     x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
 ) -> Tensor:

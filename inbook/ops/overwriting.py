@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from inbook.core.array import new_array
+from inbook.core.autocast import NO_AUTOCAST
 from inbook.core.errors import explained
 from inbook.core.layout import contiguous
 from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
 from inbook.ops.arguments import spread
+from inbook.ops.autocasting import call_under
 from inbook.ops.copying import clone, named
 from inbook.ops.from_data import tensor
 from inbook.ops.in_place import check_receives, copy_, move_edge, refuse_leaf
@@ -32,7 +34,7 @@ def overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     def method(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         # From a copy, since backward may need the old values.
-        result = function(clone(self), *arguments, **keywords)
+        result: Tensor = call_under(NO_AUTOCAST, function, clone(self), *arguments, **keywords)
         check_receives(method.__name__, result, self)
         copy_(self, result)
         return self if result._edge is None else named(self, result._edge[0].printed)

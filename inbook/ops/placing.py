@@ -11,6 +11,7 @@ from inbook.core.apply import apply
 from inbook.core.devices import contiguous_format
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import broadcast_shapes, integers
+from inbook.ops.autocasting import Precision, autocasts, promoted_on_gpu
 from inbook.ops.comparison import WHERE, fill_value, where
 from inbook.ops.copying import cast, clone, named
 from inbook.ops.creation import ones_like, zeros_like
@@ -80,6 +81,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
     return named(filled, "IndexFillBackward0")
 
 
+@autocasts(cpu=Precision.WIDEST)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Return a copy with the slices at the given positions replaced by those of `source`."""
     index, dims = slices_of("index_copy", input, dim, index, source)
@@ -88,6 +90,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     )
 
 
+@promoted_on_gpu
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """Return a copy with `copy[indices] = values`; with `accumulate`, adding."""
     return index_put_(clone(input), indices, values, accumulate)

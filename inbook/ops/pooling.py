@@ -12,6 +12,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Layout, Shape
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, per_axis
+from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.copying import cast, named
 from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
 
@@ -290,6 +291,7 @@ def _max_unpool(
     return named(out.unflatten(-1, size[-axes:]), "MaxUnpool2DBackward0")
 
 
+@in_float32_on_cpu
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -302,6 +304,7 @@ def max_unpool1d(
     return _max_unpool(input, indices, 1, _windows(1, kernel_size, stride, padding, 1, False), output_size)
 
 
+@in_float32_on_cpu
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,

@@ -11,6 +11,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.op import Op
 from inbook.ops.activations import fused_activation, sigmoid, tanh
 from inbook.ops.arguments import real_number
+from inbook.ops.autocasting import in_float32_on_gpu, in_lower_precision, never_autocast
 from inbook.ops.comparison import masked_fill, masked_fill_, where
 from inbook.ops.copying import named
 from inbook.ops.elementwise import Types
@@ -83,17 +84,20 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return _run(SILU, inplace, input)
 
 
+@in_float32_on_gpu
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return `log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above the threshold."""
     return apply(SOFTPLUS, (input, real_number("beta", beta), real_number("threshold", threshold)))
 
 
+@never_autocast
 def logsigmoid(input: Tensor) -> Tensor:
     """Return the logarithm of `sigmoid`, without its underflow."""
     require_floating("logsigmoid", input)
     return named(softplus(input, -1, math.inf).contiguous(), "LogSigmoidBackward0")
 
 
+@never_autocast
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return `x * tanh(softplus(x))`."""
     return _composed("mish", inplace, input, lambda x: x * tanh(softplus(x)))
@@ -133,6 +137,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return _run(HARDSWISH, inplace, input)
 
 
+@in_lower_precision
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a tensor of slopes: one in all, or one for each channel (dimension 1)."""
     require_tensor("prelu", input=input, weight=weight)

@@ -16,6 +16,7 @@ from inbook.core.layout import Layout, Shape, contiguous, walk
 from inbook.core.op import Call, Kind, Op, Rule
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import check_floating, integer, integers, wrap_dims
+from inbook.ops.autocasting import in_float32, in_float32_on_gpu
 from inbook.ops.comparison import eq, isnan, maximum, minimum, where
 from inbook.ops.copying import cast, named
 from inbook.ops.indexing import gather
@@ -129,6 +130,7 @@ def _reduce(op: Op, input: Tensor, dim: Dims, keepdim: bool, dtype: dtype | None
     return result if result._edge is None or op in (AMAX, AMIN) else named(result, op.printed[:-1] + "1")
 
 
+@in_float32_on_gpu
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor:
     """Return the sum of all the elements, or along some dimensions. Integers and booleans give int64."""
     return _reduce(SUM, input, dim, keepdim, dtype)
@@ -139,6 +141,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     return _reduce(MEAN, input, dim, keepdim, dtype)
 
 
+@in_float32
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: dtype | None = None
 ) -> Tensor:

@@ -10,6 +10,7 @@ from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
 from inbook.core.layout import Shape
 from inbook.ops.arguments import integer, real_number
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import arange, full
@@ -131,6 +132,7 @@ def _check_mode(ndim: int, mode: str, align_corners: bool | None, antialias: boo
         )
 
 
+@in_float32_on_gpu
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,

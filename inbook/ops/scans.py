@@ -12,6 +12,7 @@ from inbook.core.errors import require_tensor
 from inbook.core.layout import Layout, Walk, contiguous, walk
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import integer, wrap_dim
+from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.comparison import eq, isnan, where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import arange
@@ -88,11 +89,13 @@ def _scan(op: Op, input: Tensor, dim: int, wanted: dtype | None) -> Tensor:
     return apply(op, (input,), (integer("dim", dim), accumulator))
 
 
+@in_float32_on_gpu
 def cumsum(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Return the running sums along a dimension. Integers and booleans give int64."""
     return _scan(CUMSUM, input, dim, dtype)
 
 
+@in_float32_on_gpu
 def cumprod(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Return the running products along a dimension. Integers and booleans give int64."""
     return _scan(CUMPROD, input, dim, dtype)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from inbook.core.dtypes import promote_types
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import broadcast_shapes, real_number
+from inbook.ops.autocasting import in_float32, in_float32_on_gpu, promoted_on_gpu
 from inbook.ops.comparison import minimum, where
 from inbook.ops.copying import cast
 from inbook.ops.losses import chosen_reduction, finished_loss
@@ -27,6 +28,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: 
     )
 
 
+@in_float32_on_gpu
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between the vectors along `dim`. The two tensors broadcast."""
     require_tensor("cosine_similarity", x1=x1, x2=x2)
@@ -53,6 +55,7 @@ def pairwise_distance(
     return norm(x1 - x2 + real_number("eps", eps), p, -1, keepdim)
 
 
+@promoted_on_gpu
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input1 @ weight[k] @ input2 + bias[k]` for each k, over the inputs' last dimensions."""
     require_tensor("bilinear", input1=input1, input2=input2, weight=weight)
@@ -73,6 +76,7 @@ def _check_ranks(function: str, **operands: Tensor) -> None:
         raise explained(RuntimeError(message), **operands)
 
 
+@in_float32
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -88,6 +92,7 @@ def margin_ranking_loss(
     return finished_loss(losses, None, chosen_reduction(reduction, size_average, reduce), input1)
 
 
+@in_float32
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -103,6 +108,7 @@ def hinge_embedding_loss(
     return finished_loss(losses, None, chosen_reduction(reduction, size_average, reduce), input)
 
 
+@in_float32
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -146,6 +152,7 @@ def triplet_margin_with_distance_loss(
     return finished_loss(losses, None, chosen_reduction(reduction), anchor)
 
 
+@in_float32
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

@@ -11,7 +11,7 @@ from inbook.core.op import Op
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arithmetic import exp, log, square
 from inbook.ops.comparison import clamp, eq, where
-from inbook.ops.elementwise import Binary, Operand, Types, binary, elementwise, unary
+from inbook.ops.elementwise import Binary, Operand, Types, binary, elementwise, unary, widening_unary
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -28,7 +28,7 @@ erfc = unary(
     _REAL,
     lambda grad, input: grad * exp(-square(input)) * -_STEEPEST_ERF,
 )
-erfinv = unary(
+erfinv = widening_unary(
     "erfinv",
     "Return the inverse error function.",
     _REAL,

@@ -11,6 +11,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import integer, real_number
 from inbook.ops.arithmetic import lerp
+from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.comparison import isnan, masked_fill, ne, where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import full
@@ -101,6 +102,7 @@ def corrcoef(input: Tensor) -> Tensor:
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
+@in_float32_on_cpu
 def quantile(
     input: Tensor,
     q: Tensor | float,

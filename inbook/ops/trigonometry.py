@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from inbook.ops.arithmetic import mul, rsqrt, square
 from inbook.ops.comparison import eq, where
 from inbook.ops.copying import named
-from inbook.ops.elementwise import Binary, Types, Unary, binary, unary
+from inbook.ops.elementwise import Binary, Types, Unary, binary, unary, widening_unary
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -25,16 +25,20 @@ def _over_squared_radius(numerator: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return numerator / where(eq(squared, 0), 1, squared)
 
 
-tan = unary("tan", "Return the tangents.", _REAL, lambda grad, out: grad * (square(out) + 1))
-asin = unary(
+tan = widening_unary("tan", "Return the tangents.", _REAL, lambda grad, out: grad * (square(out) + 1))
+asin = widening_unary(
     "asin", "Return the inverse sines.", _REAL, lambda grad, input: grad * rsqrt(_one_less_square(input))
 )
-acos = unary(
+acos = widening_unary(
     "acos", "Return the inverse cosines.", _REAL, lambda grad, input: grad * -rsqrt(_one_less_square(input))
 )
 atan = unary("atan", "Return the inverse tangents.", _REAL, lambda grad, input: grad / (square(input) + 1))
-sinh: Unary = unary("sinh", "Return the hyperbolic sines.", _REAL, lambda grad, input: grad * cosh(input))
-cosh: Unary = unary("cosh", "Return the hyperbolic cosines.", _REAL, lambda grad, input: grad * sinh(input))
+sinh: Unary = widening_unary(
+    "sinh", "Return the hyperbolic sines.", _REAL, lambda grad, input: grad * cosh(input)
+)
+cosh: Unary = widening_unary(
+    "cosh", "Return the hyperbolic cosines.", _REAL, lambda grad, input: grad * sinh(input)
+)
 asinh = unary(
     "asinh",
     "Return the inverse hyperbolic sines.",

@@ -8,6 +8,7 @@ from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating
 
 SETTINGS, SLOTS = 8, 6
+SKIP = SETTINGS - 1  # the last setting, which is None or a tensor of one float64
 _GRADIENT_SLOT, _STEP_SLOT = 1, 2
 _STEP = contiguous(dtypes.float32, ())
 

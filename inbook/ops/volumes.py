@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from inbook.core.errors import explained, require_tensor
 from inbook.core.mends import convolution_clash
 from inbook.ops.arguments import per_axis
+from inbook.ops.autocasting import in_float32_on_cpu, in_lower_precision
 from inbook.ops.convolution import CONVOLUTION, check_weight, conv2d, same_padding
 from inbook.ops.copying import named
 from inbook.ops.creation import arange
@@ -28,6 +29,7 @@ def _check_volumes(function: str, input: Tensor) -> None:
         raise explained(RuntimeError(f"{function}: expected {wanted}"), input=input)
 
 
+@in_lower_precision
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -81,6 +83,7 @@ def _as_columns(slices: Tensor, input: Tensor) -> Tensor:
     return slices.reshape(*input.shape[:-2], slices.shape[-2] * slices.shape[-1])
 
 
+@in_float32_on_cpu
 def max_pool3d(
     input: Tensor,
     kernel_size: Sizes,
@@ -112,6 +115,7 @@ def _averaged(
     return narrowed(out.contiguous(), input, "AvgPool3DBackward0")
 
 
+@in_float32_on_cpu
 def avg_pool3d(
     input: Tensor,
     kernel_size: Sizes,
@@ -133,6 +137,7 @@ def avg_pool3d(
     )
 
 
+@in_float32_on_cpu
 def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Return the means of windows chosen to give a volume of a certain size. None keeps a size."""
     _check_volumes("adaptive_avg_pool3d", input)

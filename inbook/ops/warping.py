@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import integers
+from inbook.ops.autocasting import Precision, autocasts
 from inbook.ops.comparison import where
 from inbook.ops.creation import linspace
 from inbook.ops.joining import stack
@@ -67,6 +68,7 @@ def _taps(
     ]
 
 
+@autocasts(cpu=Precision.FLOAT32, gpu=Precision.WIDEST)
 def grid_sample(
     input: Tensor,
     grid: Tensor,

@@ -57,6 +57,12 @@ class SGD(FusedOptimizer):
         is_new = group["momentum"] and state.get("momentum_buffer") is None
         return zeros((), dtype=dtypes.float32) if is_new else None
 
+    def _can_skip(self, flag: Tensor) -> bool:
+        # A skipped first step would leave a buffer of zeros, and the next gradient would then be damped.
+        damped = (each for group in self.param_groups if group["dampening"] for each in group["params"])
+        are_started = all(self.state.get(each) for each in damped if each._grad is not None)
+        return are_started and super()._can_skip(flag)
+
 
 class Adam(FusedOptimizer):
     """Steps each weight by its average gradient, over that gradient's root mean square."""

@@ -20,7 +20,7 @@ from inbook.core.state import current
 from inbook.core.traced import as_float
 from inbook.ops.arguments import real_number
 from inbook.ops.creation import full_like, zeros
-from inbook.ops.updates import SETTINGS
+from inbook.ops.updates import SKIP
 
 Group: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
@@ -187,6 +187,7 @@ class FusedOptimizer(Optimizer):
     """
 
     UPDATE: Op
+    _skips: Tensor | None = None  # during `_step_unless`
 
     def __init__(self, params: Parameters, **defaults: Any) -> None:
         check_settings(self, defaults)
@@ -215,7 +216,7 @@ class FusedOptimizer(Optimizer):
             group["weight_decay"],
             *self._own_settings(group),
         )
-        operands: list[Any] = [*map(as_float, settings), *[None] * (SETTINGS - len(settings))]
+        operands: list[Any] = [*map(as_float, settings), *[None] * (SKIP - len(settings)), self._skips]
         names = self._buffer_names(group)
         has_state = any(names)
         for parameter in group["params"]:
@@ -228,6 +229,20 @@ class FusedOptimizer(Optimizer):
                     state[name] = self._new_buffer(parameter, group)
                 operands.append(name and state[name])
         return operands
+
+    def _can_skip(self, flag: Tensor) -> bool:
+        """Whether all that `step` does is the kernel's, on the flag's device."""
+        is_plain = type(self).step is FusedOptimizer.step and "step" not in vars(self)
+        on_gpu = flag._array.layout.on_gpu
+        return is_plain and all(each._array.layout.on_gpu is on_gpu for each in self._parameters())
+
+    def _step_unless(self, flag: Tensor) -> None:
+        """The kernel reads the flag, and changes nothing if it is set. So Python never needs its value."""
+        try:
+            self._skips = flag.double()
+            self.step()
+        finally:
+            vars(self).pop("_skips", None)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients. Returns the loss that a closure computes first."""

@@ -16,7 +16,9 @@ from inbook.core.errors import explained
 from inbook.core.missing import refusing_others
 from inbook.core.node import Node, OpNode
 from inbook.core.source import calling_source
+from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
+from inbook.ops.autocasting import call_under
 from inbook.random import fork_rng, get_rng_state, set_rng_state
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
@@ -63,6 +65,7 @@ class _Segment:
 
     def __init__(self, run: functools.partial[Any], keeps_random_state: bool) -> None:
         self.run, self.random_state = run, get_rng_state() if keeps_random_state else None
+        self.autocast = current.state.autocast
         arrays = [tensor._array for tensor in _tensors_in((run.args, run.keywords))]
         self.inputs = [(array, array.storage.version) for array in arrays]
         # Held weakly, so that the arrays are freed as backward passes their nodes.
@@ -81,7 +84,7 @@ class _Segment:
         with enable_grad(), contextlib.nullcontext() if self.random_state is None else fork_rng():
             if self.random_state is not None:
                 set_rng_state(self.random_state)
-            nodes = _recorded(self.run)[2]
+            nodes = call_under(self.autocast, _recorded, self.run)[2]
         if _steps(nodes) != self.steps:
             raise explained(RuntimeError("checkpoint: the function ran other ops or shapes the second time"))
         for index, dropped in self.dropped.items():

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inbook._tensor import Tensor
+from inbook.core.dtypes import promote_types
 from inbook.nn import functional as F
+from inbook.ops.autocasting import cached_cast, lower_precision_for
 from inbook.ops.creation import arange
 from inbook.ops.joining import cat, stack
 from inbook.ops.recurrent import gru_steps, lstm_steps
@@ -32,6 +34,12 @@ def run_steps(
         weights = weights._replace(bias_ih=None, bias_hh=weights.bias_ih + weights.bias_hh)
     # The input's share of the gates needs no earlier step, so it is one large product.
     projected = F.linear(input, weights.weight_ih, weights.bias_ih)
+    if mode in ("LSTM", "GRU") and (lower := lower_precision_for(projected)):
+        # As in PyTorch, the gates run in the lower precision on a GPU, and in the state's on the CPU.
+        dtype = lower if projected.is_cuda else promote_types(lower, state[-1].dtype)
+        projected, *state = (cached_cast(each, dtype) for each in (projected, *state))
+        bias = None if weights.bias_hh is None else cached_cast(weights.bias_hh, dtype)
+        weights = weights._replace(weight_hh=cached_cast(weights.weight_hh, dtype), bias_hh=bias)
     hidden = state[0]
     if weights.weight_hr is not None:
         cell, outputs = state[1], []

@@ -21,6 +21,7 @@ from inbook.nn.modules.module import Module
 from inbook.nn.modules.utils import Device
 from inbook.nn.parameter import Parameter
 from inbook.nn.utils.rnn import PackedSequence
+from inbook.ops.autocasting import lower_precision_for
 from inbook.ops.creation import empty
 from inbook.ops.joining import cat, stack
 
@@ -189,7 +190,7 @@ class RNNBase(_Recurrent):
 
     def _check_input(self, input: Tensor, batched_rank: int) -> None:
         super()._check_input(input, batched_rank)
-        if input.dtype is not (wanted := self.weight_ih_l0.dtype):
+        if input.dtype is not (wanted := self.weight_ih_l0.dtype) and not lower_precision_for(input):
             message = (
                 f"{type(self).__name__}: the input needs the weights' dtype; convert it with .to({wanted})"
             )
@@ -205,6 +206,10 @@ class RNNBase(_Recurrent):
         if not len(input):
             raise explained(RuntimeError(f"{type(self).__name__}: the sequence has no steps"), input=input)
         state = self._first_state(hx, input, (len(self._all_weights), *input.shape[1:-1]))
+        if self.mode == "LSTM" and not self.proj_size and (lower := lower_precision_for(input)):
+            state = [
+                part.to(lower) for part in state
+            ]  # the one layer that PyTorch lowers whole on the CPU too
         if is_batched:
             output, state = self._run_layers(input, state)
             return output.transpose(0, 1) if self.batch_first else output, self._as_returned(state)

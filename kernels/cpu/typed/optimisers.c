@@ -8,6 +8,8 @@
 enum { SETTINGS = 8, SLOTS = 6, CHUNK = TASK_ELEMENTS / 2 };
 // The settings that all share. `SIGN` is -1 to maximise.
 enum { RATE, SIGN, WEIGHT_DECAY, OWN_SETTINGS };
+// Unless this one is 0, nothing changes, not even the counts. A GradScaler sets it after an overflow.
+enum { SKIP = SETTINGS - 1 };
 
 typedef struct {
     int64_t count;
@@ -51,6 +53,7 @@ static ib_status step(ib_context *context, const ib_plan *plan, void *const *ope
                     .parameters = plan->attributes[0],
                     .sizes = plan->attributes + 1};
     for (int s = 0; s < SETTINGS; s++) job.settings[s] = operands[s] ? number(operands[s]) : 0;
+    if (job.settings[SKIP]) return IB_OK;
     for (int64_t p = 0; p < job.parameters; p++) {
         float *steps = job.slots[p * SLOTS + 2];
         if (steps) ++*steps;
