@@ -6,7 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from inbook.backend.library import KernelPlan, lib
+from inbook.backend import gpu
+from inbook.backend.library import lib
 from inbook.compiler.program import Buffer, Instruction, Operand, Role
 from inbook.core import dtypes
 from inbook.core.layout import Walk
@@ -19,13 +20,13 @@ Run: TypeAlias = tuple[Buffer, int, Walk]
 
 
 @functools.cache
-def _op_number(kernel: str) -> int:
-    return int(lib.ib_find_elementwise(kernel.encode()))
+def _op_number(kernel: str, on_gpu: bool) -> int:
+    return int((gpu.machine.runtime().lib if on_gpu else lib).ib_find_elementwise(kernel.encode()))
 
 
 def can_link(instruction: Instruction) -> bool:
     """A value that stays in a register must be what memory would have given back."""
-    if not instruction.is_elementwise or _op_number(instruction.kernel) < 0:
+    if not instruction.is_elementwise or _op_number(instruction.kernel, instruction.is_for_gpu) < 0:
         return False
     working = _WORKING.get(instruction.attributes[0])
     return working is not None and instruction.outputs[0].layout.dtype in (working, dtypes.bool)
@@ -56,7 +57,8 @@ def _read_first(links: Sequence[Instruction]) -> dict[Run, Operand]:
     return read
 
 
-def lower_chain(links: Sequence[Instruction]) -> tuple[KernelPlan, list[Operand]]:
+def lower_chain(links: Sequence[Instruction]) -> tuple[list[Walk], list[int], list[Operand]]:
+    """The chain's layouts, attributes and operands."""
     read = _read_first(links)
     last_writer = {runs_of(link)[-1]: link for link in links}
     stored = [link for run, link in last_writer.items() if run[0].role is not Role.REGISTER]
@@ -67,7 +69,11 @@ def lower_chain(links: Sequence[Instruction]) -> tuple[KernelPlan, list[Operand]
     for link in links:
         *sources, result = runs_of(link)
         inputs = [holding[run] for run in sources]
-        attributes += _op_number(link.kernel), *(inputs * MAX_INPUTS)[:MAX_INPUTS], result_of[link]
+        attributes += (
+            _op_number(link.kernel, link.is_for_gpu),
+            *(inputs * MAX_INPUTS)[:MAX_INPUTS],
+            result_of[link],
+        )
         holding[result] = result_of[link]
     walks = [*(run[2] for run in read), *(link.layouts[-1] for link in stored)]
-    return KernelPlan("chain", walks, attributes), [*read.values(), *(link.outputs[0] for link in stored)]
+    return walks, attributes, [*read.values(), *(link.outputs[0] for link in stored)]

@@ -18,7 +18,6 @@ from inbook.compiler.checking import Backup, checked_call
 from inbook.compiler.nests import signature
 from inbook.compiler.recording import STOPPED, Binding, Recording
 from inbook.compiler.shortcut import MISSED, Shortcut, shortcut_after
-from inbook.core.dtypes import get_default_dtype
 from inbook.core.listener import Listener
 from inbook.core.source import Source, calling_source
 from inbook.core.state import State, current, observed_by
@@ -40,8 +39,7 @@ def look_up(cache: Cache, state: State, args: Any, kwargs: dict[str, Any]) -> tu
     try:
         shapes = [signature(value, tensors, floats) for value in args]
         key = (
-            state.grad_enabled,
-            get_default_dtype(),
+            state.modes(),
             signature(kwargs, tensors, floats) if kwargs else None,
             *shapes,
         )
@@ -57,7 +55,7 @@ def replay_watched(
     """The result; or STOPPED, with nothing done, if the listener must hear this call."""
     is_new = recording.watcher is None or recording.watcher() is not listener
     recording.watcher = weakref.ref(listener)
-    if is_new or recording.effects.history or [each.has_one_loss for each in recording.lookouts] != [True]:
+    if is_new or recording.effects.history or [each.can_look for each in recording.lookouts] != [True]:
         return STOPPED
     (lookout,) = recording.lookouts
     backup = Backup(binding.tensors, [buffer.index for buffer in lookout.written])

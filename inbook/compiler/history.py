@@ -14,6 +14,7 @@ from inbook.autograd.engine import BackwardPass, ancestors
 from inbook.autograd.function import FunctionNode
 from inbook.autograd.saved import check_unchanged
 from inbook.compiler.executable import Executable
+from inbook.compiler.gpu_graphs import executable_for
 from inbook.compiler.outputs import Outputs, Unreplayable
 from inbook.compiler.passes import optimised
 from inbook.compiler.program import Program
@@ -214,7 +215,9 @@ class History:
         outputs = Outputs(recorder, [], bool)
         numbers = [None if each is None else outputs.array_number(each._array) for each in results]
         outputs.forget_the_run()
-        executable = Executable(optimised(Program(recorder.instructions)), outputs.buffers)
+        executable = executable_for(
+            optimised(Program(recorder.instructions)), outputs.buffers, may_capture=False
+        )
         return _Backward(formulas, executable, outputs, numbers), results
 
     def _replay(

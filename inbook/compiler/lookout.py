@@ -28,13 +28,14 @@ class Lookout:
     def __init__(self, recorder: Recorder, outputs: Sequence[Tensor], gradients: Sequence[Any]) -> None:
         loss = outputs[0]._array
         self.source, self.made = calling_source(), outputs[0]._origin[1]
-        self.has_one_loss = len(outputs) == 1 == loss.layout.numel
+        arrays = [loss, *(gradient._array for gradient in gradients if gradient is not None)]
+        # A graph on the GPU can't stop half way.
+        self.can_look = len(outputs) == 1 == loss.layout.numel and not any(x.layout.on_gpu for x in arrays)
         self._orders = orders = ffi.new("double[3]")
         # The given arrays that a replay has written to by now, and must put back if it stops here.
         written = (operand.buffer for each in recorder.instructions for operand in each.writes())
         self.written = [buffer for buffer in dict.fromkeys(written) if buffer.role is Role.GIVEN]
-        if self.has_one_loss:
-            arrays = [loss, *(gradient._array for gradient in gradients if gradient is not None)]
+        if self.can_look:
             walks = [walk(array.layout, order=array.layout.order) for array in arrays]
             recorder.note(KernelPlan("lookout", walks, ()), arrays, (), None)
             buffer = Buffer(Role.CONSTANT, _ORDERS.nbytes, array=Array(_ORDERS, orders, Storage(orders)))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from inbook.backend.library import CData, allocate
+from inbook.backend.library import CData
 from inbook.compiler import natures
 from inbook.compiler.nests import PLAIN, holder_of, keys_of, rebuilt
 from inbook.compiler.program import Buffer, Role
 from inbook.compiler.recorder import Recorder
-from inbook.core.array import Array, Storage
+from inbook.core.array import Array, Storage, allocator
 from inbook.core.layout import Layout
 from inbook.core.tensor_base import TensorBase
 from inbook.core.traced import plain
@@ -118,7 +118,7 @@ class Outputs:
         return self._numbers.get(id(tensor))
 
     def allocate(self) -> list[CData]:
-        return [allocate(buffer.nbytes) for buffer in self.buffers]
+        return [allocator(buffer.on_gpu)(buffer.nbytes) for buffer in self.buffers]
 
     def arrays(self, memories: list[CData], given: Sequence[Any]) -> list[Array]:
         storages, arrays = list(map(Storage, memories)), []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,7 +33,8 @@ class Buffer:
     array: Array | None = None  # of a constant, and of whatever is steady
     is_steady: bool = False  # it is likely to hold the same values at the next call
     shared: object = None  # what it has in common with any other buffers that it may overlap
-    start: int = 0  # in the arena
+    start: int = 0  # in its device's arena
+    on_gpu: bool = False
 
     @property
     def memory(self) -> object:
@@ -76,6 +78,14 @@ class Instruction:
         return self.op.kind is Kind.ELEMENTWISE
 
     @property
+    def is_transfer(self) -> bool:
+        return self.kernel in ("upload", "download")
+
+    @functools.cached_property
+    def is_for_gpu(self) -> bool:
+        return not self.is_transfer and any(operand.layout.on_gpu for operand in self.own_writes())
+
+    @property
     def members(self) -> list[Instruction]:
         return [self, *self.chain]
 
@@ -106,7 +116,12 @@ class Program:
     derivations: list[Derivation] = field(default_factory=list)
     relied_on: list[Array] = field(default_factory=list)  # by the derivations and the packed weights
     arena_bytes: int = 0
+    gpu_arena_bytes: int = 0
     dropped: int = 0  # instructions that the passes found to be needless
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(each.is_for_gpu or each.is_transfer for each in self.instructions)
 
     def keep(self, instructions: list[Instruction]) -> None:
         self.dropped += len(self.instructions) - len(instructions)

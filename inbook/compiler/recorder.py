@@ -43,7 +43,7 @@ class Recorder(Tracer):
     def adopt(self, array: Array) -> Buffer:
         """Take an array as the next of those that a replay is given."""
         memory = memory_of(array)
-        buffer = Buffer(Role.GIVEN, array.layout.nbytes, len(self.given))
+        buffer = Buffer(Role.GIVEN, array.layout.nbytes, len(self.given), on_gpu=array.layout.on_gpu)
         buffer.shared = "exported" if memory.is_exported else id(memory)
         self.given.append(buffer)
         return self._places.setdefault(array, (buffer, 0))[0]
@@ -113,7 +113,7 @@ class Recorder(Tracer):
         if isinstance(array.storage.owner, np.ndarray):
             self._from_numpy.add(array.storage)
         else:
-            self._places[array] = Buffer(Role.TEMPORARY, array.layout.nbytes), 0
+            self._places[array] = Buffer(Role.TEMPORARY, array.layout.nbytes, on_gpu=array.layout.on_gpu), 0
 
     def on_view(self, view: Array, whole: Array) -> None:
         if place := self._places.get(whole):

@@ -11,6 +11,7 @@ from inbook.backend.library import lib
 from inbook.compiler.capture import Capture, Refusal
 from inbook.compiler.effects import Effects
 from inbook.compiler.executable import Executable
+from inbook.compiler.gpu_graphs import executable_for
 from inbook.compiler.guards import Guards
 from inbook.compiler.nests import signature
 from inbook.compiler.passes import optimised
@@ -109,7 +110,8 @@ class Recording:
         effects, count = self.effects, self.varying_count
         # The passes rewrite the instructions, so after a Ctrl-C among them nothing may match again.
         signatures, self.signatures = self.signatures, [object()]
-        executable = Executable(optimised(Program(self._instructions)), effects.outputs.buffers)
+        program = optimised(Program(self._instructions))
+        executable = executable_for(program, effects.outputs.buffers, may_capture=not effects.history)
         if executable.program.arena_bytes >= LARGE_ARENA:
             lib.ib_empty_cache()  # the arena takes the place of what the eager calls left there
         self._bound = [(block, index) for block, index in executable.given if index < count]
@@ -161,8 +163,9 @@ class Recording:
     def replay(self, state: State, binding: Binding, commits: bool = True) -> Any:
         """The result, or STOPPED. Unless it `commits`, the tensors that it made, with nothing assigned."""
         executable, effects, (given, floats) = self.executable, self.effects, binding
+        program = executable.program
         self.bind(given)
-        if commits and effects.gradients and executable.program.arena_bytes >= LARGE_ARENA:
+        if commits and effects.gradients and (program.arena_bytes >= LARGE_ARENA or program.gpu_arena_bytes):
             self._release_gradients(given)
         memories = effects.outputs.allocate()
         if not executable.run(state, memories, floats):

@@ -151,7 +151,7 @@ def _inputs_of(instruction: Instruction) -> list[Operand]:
 
 
 def read_sheet(program: Program) -> Sheet:
-    sheet = Sheet(dropped=program.dropped, arena_bytes=program.arena_bytes)
+    sheet = Sheet(dropped=program.dropped, arena_bytes=max(program.arena_bytes, program.gpu_arena_bytes))
     instructions = [each for each in program.instructions if not is_internal(each)]
     uses = Program(instructions).uses()
     sheet.result_bytes = sum(buffer.nbytes for buffer in uses if buffer.role is Role.RESULT)

@@ -6,16 +6,15 @@ but its parameter refers to a gradient, and nobody could tell the difference, th
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from sys import getrefcount
 from typing import Any
 
-from inbook.backend.library import allocate
 from inbook.compiler.guards import MISSING, Guards, Slot
 from inbook.compiler.nests import signature
 from inbook.compiler.recording import Recording
-from inbook.core.array import Array, Storage
-from inbook.core.dtypes import get_default_dtype
+from inbook.core.array import Array, Storage, allocator
 from inbook.core.state import State
 from inbook.core.tensor_base import wrap
 
@@ -44,7 +43,7 @@ def _untouched(parameter: Any) -> list[Slot]:
 
 class Shortcut:
     def __init__(self, recording: Recording, state: State, args: Sequence[Any]) -> None:
-        self.recording, self._modes = recording, (state.grad_enabled, get_default_dtype())
+        self.recording, self._modes = recording, state.modes()
         effects, tensors = recording.effects, list[Any]()
         self._signatures = [signature(value, tensors, []) for value in args]
         self._given = [*[None] * recording.varying_count, *recording.fixed]
@@ -72,16 +71,17 @@ class Shortcut:
 
     def _lay_out_results(self) -> None:
         outputs = self.recording.effects.outputs
-        sizes = [buffer.nbytes for buffer in outputs.buffers]
-        self._memories: list[Any] = [None] * len(sizes)
+        makers = [functools.partial(allocator(each.on_gpu), each.nbytes) for each in outputs.buffers]
+        self._memories: list[Any] = [None] * len(makers)
         self._fresh, self._ours = list[Any](), list[object]()
         for place, (number, origin, edge) in enumerate(self.recording.effects.tensors):
             _, block, _, layout = outputs.patterns[number]
             if (kept := self._made[place]) is None:
-                self._fresh.append((place, block, sizes[block], layout, origin, edge))
+                self._fresh.append((place, block, makers[block], layout, origin, edge))
             else:
                 self._memories[block] = kept._array.pointer
                 self._ours += kept, kept._array, kept._array.storage, kept._array.pointer
+        self.recording.executable.settle([each[1] for each in self._fresh])
 
     def count_references(self) -> None:
         self._counts = [*map(getrefcount, self._ours)]
@@ -107,7 +107,7 @@ class Shortcut:
             return MISSED
         if (
             signatures != self._signatures
-            or (state.grad_enabled, get_default_dtype()) != self._modes
+            or state.modes() != self._modes
             or [*map(getrefcount, self._ours)] != self._counts
             or not recording.are_apart(tensors)
             or (values := recording.formulas.evaluate(floats)) is None
@@ -116,8 +116,8 @@ class Shortcut:
         given, made, memories = self._given.copy(), self._made.copy(), self._memories.copy()
         for number, place in enumerate(self._places):
             given[place] = tensors[number]
-        for place, block, size, layout, origin, edge in self._fresh:
-            memory = memories[block] = allocate(size)
+        for place, block, allocate, layout, origin, edge in self._fresh:
+            memory = memories[block] = allocate()
             made[place] = wrap(Array(layout, memory, Storage(memory)), origin, edge)
         recording.bind(given)
         try:

@@ -7,9 +7,19 @@ from inbook.compiler.passes.fusion import fuse
 from inbook.compiler.passes.in_place import write_in_place
 from inbook.compiler.passes.memory import plan_memory
 from inbook.compiler.passes.packing import keep_packed_weights
+from inbook.compiler.passes.staging import gather_gpu_work
 from inbook.compiler.program import Program
 
-PASSES = (drop_dead, share_copies, fold_batch_norms, keep_packed_weights, fuse, write_in_place, plan_memory)
+PASSES = (
+    drop_dead,
+    share_copies,
+    fold_batch_norms,
+    keep_packed_weights,
+    gather_gpu_work,
+    fuse,
+    write_in_place,
+    plan_memory,
+)
 
 
 def optimised(program: Program) -> Program:

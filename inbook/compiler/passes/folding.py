@@ -38,8 +38,10 @@ def _fold(program: Program, layer: Instruction, norm: Instruction) -> bool:
         return False
     arrays = [operand and operand.buffer.array for operand in sources]
     weight = layer.own_reads()[1].layout
-    layouts = weight, contiguous(weight.dtype, weight.shape[:1])
-    buffers = [Buffer(Role.DERIVED, layout.nbytes, is_steady=True) for layout in layouts]
+    layouts = weight, contiguous(weight.dtype, weight.shape[:1]).on(weight.on_gpu)
+    buffers = [
+        Buffer(Role.DERIVED, layout.nbytes, is_steady=True, on_gpu=layout.on_gpu) for layout in layouts
+    ]
     program.derivations.append(Derivation(buffers, functools.partial(_folded, arrays, eps.pointer[0])))
     program.relied_on += filter(None, arrays)
     layer.inputs[1:] = (Operand(buffer, 0, layout) for buffer, layout in zip(buffers, layouts, strict=True))

@@ -50,7 +50,8 @@ def _can_follow(head: Instruction, links: Sequence[Instruction]) -> bool:
 
 def _can_join(earlier: Instruction, later: Instruction) -> bool:
     is_chain = can_link(earlier)
-    if not (is_chain or earlier.kernel.startswith(_TAKE_EPILOGUES)):
+    takes_epilogues = earlier.kernel.startswith(_TAKE_EPILOGUES) and not earlier.is_for_gpu
+    if not (is_chain or takes_epilogues) or earlier.is_for_gpu != later.is_for_gpu:
         return False
     links = [*(earlier.members if is_chain else earlier.chain), *later.members]
     if register_count(links) > MAX_REGISTERS or not _go_in_step(links):

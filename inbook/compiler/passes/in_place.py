@@ -22,7 +22,11 @@ def _replaceable(instruction: Instruction, link: Instruction) -> Iterator[Buffer
     runs = [run for each in links for run in runs_of(each)]
     for buffer in dict.fromkeys(run[0] for run in runs):
         is_alike = all(run[1:] == (0, link.layouts[-1]) for run in runs if run[0] is buffer)
-        if is_alike and buffer.nbytes == out.buffer.nbytes and buffer not in later:
+        if (
+            is_alike
+            and (buffer.nbytes, buffer.on_gpu) == (out.buffer.nbytes, out.buffer.on_gpu)
+            and buffer not in later
+        ):
             yield buffer
 
 

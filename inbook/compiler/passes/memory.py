@@ -1,15 +1,16 @@
-"""Lays the temporaries out in one arena. Two share memory if their lifetimes don't meet."""
+"""Lays the temporaries out in one arena for each device. Two share memory if their lifetimes don't meet."""
 
 import bisect
 
 from inbook.compiler.program import Buffer, Program, Role
 
-ALIGNMENT = 64
+ALIGNMENT, GPU_ALIGNMENT = 64, 256  # as the allocators give
 
 
 def room_for(buffer: Buffer) -> int:
     # The spare line keeps arrays of one size from lying a power of two apart, in the same cache sets.
-    return (buffer.nbytes // ALIGNMENT + 1) * ALIGNMENT
+    unit = GPU_ALIGNMENT if buffer.on_gpu else ALIGNMENT
+    return (buffer.nbytes // unit + 1) * unit
 
 
 class _Arena:
@@ -41,13 +42,13 @@ class _Arena:
 
 
 def plan_memory(program: Program) -> None:
-    uses, arena = program.uses(), _Arena()
+    uses, arenas = program.uses(), (_Arena(), _Arena())
     for place, instruction in enumerate(program.instructions):
         temporaries = [buffer for buffer in instruction.buffers() if buffer.role is Role.TEMPORARY]
         for buffer in temporaries:
             if uses[buffer][0] == place:
-                buffer.start = arena.take(room_for(buffer))
+                buffer.start = arenas[buffer.on_gpu].take(room_for(buffer))
         for buffer in temporaries:
             if uses[buffer][-1] == place:
-                arena.give_back(buffer.start, buffer.start + room_for(buffer))
-    program.arena_bytes = arena.size
+                arenas[buffer.on_gpu].give_back(buffer.start, buffer.start + room_for(buffer))
+    program.arena_bytes, program.gpu_arena_bytes = (arena.size for arena in arenas)

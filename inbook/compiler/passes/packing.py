@@ -8,7 +8,7 @@ _WEIGHT = 1
 
 def _packs_steady_weights(instruction: Instruction) -> bool:
     weight = instruction.inputs[_WEIGHT] if instruction.kernel.startswith(_PACKERS) else None
-    return weight is not None and weight.buffer.is_steady
+    return weight is not None and weight.buffer.is_steady and not weight.layout.on_gpu
 
 
 def keep_packed_weights(program: Program) -> None:
