@@ -27,6 +27,13 @@ format: .venv/has-dev
 benchmark: .venv/has-benchmark kernels
 	"$(BIN)/python" benchmarks/race.py $(RACE_FLAGS)
 
+# With PyTorch's CUDA build, which is what pip gives on Linux.
+gpu: .venv/has-test .venv/has-cuda kernels
+	"$(BIN)/python" -c 'import inbook; print(inbook.cuda.get_device_name())'
+	"$(BIN)/pytest" tests/cuda $(PYTEST_FLAGS)
+	"$(BIN)/python" benchmarks/bandwidth.py
+	"$(BIN)/python" benchmarks/race.py --device cuda --runners inbook,inbook-compiled,torch,torch-compiled $(RACE_FLAGS)
+
 # On Linux, auditwheel checks what the libraries link against, and gives the wheel its manylinux tag.
 wheel: .venv/has-dev
 	rm -rf dist
@@ -47,4 +54,4 @@ kernels:
 	"$(BIN)/pip" install --editable '.[$*]'
 	touch $@
 
-.PHONY: lab test lint format benchmark wheel kernels
+.PHONY: lab test lint format benchmark gpu wheel kernels

@@ -47,18 +47,23 @@ OBJECTS = $(patsubst %.c,%.o,guards.c replay.c $(wildcard cpu/*.c cpu/runtime/*.
 
 # A GPU runs the code for any earlier one of its family, and a later family compiles the PTX when it loads.
 NVCC ?= nvcc
-CUDA_ARCHS ?= 75 80 90 100 120
+KNOWN_ARCHS := $(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch 2>/dev/null))
+# An nvcc that is older than sm_90 lacks calls that the kernels use.
+CUDA_ARCHS ?= $(if $(filter 90,$(KNOWN_ARCHS)),$(filter $(KNOWN_ARCHS),75 80 90 100 120))
 CUDA_BUILD = $(BUILD)/cuda$(subst $() ,-,$(strip $(CUDA_ARCHS)))
 CUDA_OBJECTS = $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu))
 CUDA_COMPILE = $(NVCC) -std=c++17 -O2 -I. -MMD -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \
                $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
                -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
                $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror -Xptxas -warn-spills$(comma)-Werror)
-WANTS_CUDA := $(and $(CUDA_ARCHS),$(if $(SANITIZE),,yes),$(shell command -v $(NVCC)))
+WANTS_CUDA := $(and $(CUDA_ARCHS),$(if $(SANITIZE),,yes),$(KNOWN_ARCHS))
 
 all: $(ISAS:%=$(OUT)/libinbook_%.so) $(OUT)/declarations.py $(if $(WANTS_CUDA),cuda)
 
-cuda: $(OUT)/libinbook_cuda.so
+cuda: $(if $(and $(CUDA_ARCHS),$(KNOWN_ARCHS)),$(OUT)/libinbook_cuda.so,no-nvcc)
+
+no-nvcc:
+	$(error The CUDA kernels need nvcc 11.8 or later on the PATH, and some CUDA_ARCHS)
 
 $(OUT)/libinbook_cuda.so: $(CUDA_OBJECTS)
 	@mkdir -p $(@D)
@@ -69,6 +74,9 @@ $(CUDA_BUILD)/%.o: cuda/%.cu Makefile
 	@mkdir -p $(@D)
 	@echo "nvcc $*"
 	@$(CUDA_COMPILE) -c $< -o $@
+
+# See cuda/formulas.cuh.
+$(CUDA_BUILD)/elementwise.o $(CUDA_BUILD)/chain.o: CUDA_COMPILE += -fmad=false
 
 -include $(CUDA_OBJECTS:.o=.d)
 
@@ -100,4 +108,4 @@ $(foreach isa,$(ISAS),$(eval $(call library_rules,$(isa))))
 clean:
 	rm -rf build $(OUT)
 
-.PHONY: all clean cuda
+.PHONY: all clean cuda no-nvcc
