@@ -31,7 +31,7 @@ from inbook.ops import matmul as products
 from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.creation import Options
 from inbook.ops.elementwise import in_place as in_place_form
-from inbook.ops.tensor_types import dtype_of, name_of, sized_or_holding
+from inbook.ops.tensor_types import name_of, read_type, sized_or_holding
 
 T = TypeVar("T", bound="Tensor")
 _Operator = Callable[["Tensor", Any], "Tensor"]
@@ -42,7 +42,7 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> _Oper
     def method(self: Tensor, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             if isinstance(other, np.ndarray):
-                other = from_data.as_tensor(other)
+                other = from_data.as_tensor(other, device=self.device)
             elif is_pytorchs(other):
                 raise not_a_tensor(function.__name__, "the other operand", other)
             elif _is_for_the_other_side(function, self, other):
@@ -124,12 +124,12 @@ class Tensor(TensorMethods):
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether the elements are on a GPU."""
-        return self.device.type == "cuda"
+        return self._array.layout.on_gpu
 
     @property
     def is_cpu(self) -> builtins.bool:
         """Whether the elements are in the computer's main memory."""
-        return self.device.type == "cpu"
+        return not self.is_cuda
 
     @property
     def is_mps(self) -> builtins.bool:
@@ -250,47 +250,58 @@ class Tensor(TensorMethods):
         """Return this tensor on the CPU."""
         return self.to("cpu")
 
-    def cuda(self, device: Any = "cuda", non_blocking: builtins.bool = False) -> Tensor:
+    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         """Return this tensor on a GPU."""
-        return self.to(device or "cuda", non_blocking=non_blocking)
+        if not devices.wants_gpu("cuda" if device is None else device):
+            raise RuntimeError(f"cuda: expected a GPU, such as 'cuda:0', got {device!r}")
+        return self.to("cuda", non_blocking=non_blocking)
+
+    def get_device(self) -> builtins.int:
+        """Return the number of the GPU that the elements are on, or -1 for the CPU."""
+        index = self.device.index
+        return -1 if index is None else index
 
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """Return this tensor as a dtype or a type such as `FloatTensor`; with none, its own type's name."""
-        return name_of(self.dtype) if dtype is None else copying.cast(self, dtype_of(dtype))
+        if dtype is None:
+            return name_of(self.dtype, self.is_cuda)
+        dtype, device = read_type(dtype)
+        return self.to(device=device, dtype=dtype)
 
     def pin_memory(self) -> Self:
-        """Return this tensor. Pinning speeds up copies to a GPU, and there is none."""
+        """Return this tensor. inbook pins no memory; copies to a GPU work without."""
         return self
 
     def type_as(self, other: Tensor) -> Tensor:
-        """Return this tensor with the dtype of another."""
+        """Return this tensor with the dtype and device of another."""
         return self.to(other)
 
     def _like_this(self, options: Options) -> Options:
-        return {**options, "dtype": options.get("dtype") or self.dtype}
+        dtype, device = options.get("dtype") or self.dtype, options.get("device")
+        return {**options, "dtype": dtype, "device": self.device if device is None else device}
 
     def new(self, *data_or_sizes: Any, device: creation.Device = None) -> Tensor:
-        """Like `Tensor(...)`, but in this tensor's dtype."""
-        return sized_or_holding(data_or_sizes, self.dtype, device)
+        """Like `Tensor(...)`, but in this tensor's dtype and on its device."""
+        return sized_or_holding(data_or_sizes, self.dtype, self.device if device is None else device)
 
     def new_empty(self, *size: Any, **options: Unpack[Options]) -> Tensor:
-        """Return an uninitialised tensor of this one's dtype."""
+        """Return an uninitialised tensor of this one's dtype and device."""
         return creation.empty(*size, **self._like_this(options))
 
     def new_zeros(self, *size: Any, **options: Unpack[Options]) -> Tensor:
-        """Return zeros of this tensor's dtype."""
+        """Return zeros of this tensor's dtype and device."""
         return creation.zeros(*size, **self._like_this(options))
 
     def new_ones(self, *size: Any, **options: Unpack[Options]) -> Tensor:
-        """Return ones of this tensor's dtype."""
+        """Return ones of this tensor's dtype and device."""
         return creation.ones(*size, **self._like_this(options))
 
     def new_full(self, size: Any, fill_value: Any, **options: Unpack[Options]) -> Tensor:
-        """Return a tensor of this one's dtype, with one value throughout."""
+        """Return a tensor of this one's dtype and device, with one value throughout."""
         return creation.full(size, fill_value, **self._like_this(options))
 
     def new_tensor(self, data: Any, **options: Unpack[Options]) -> Tensor:
-        """Return a copy of `data` in this tensor's dtype."""
+        """Return a copy of `data` in this tensor's dtype and on its device."""
         return from_data.tensor(data, **self._like_this(options))
 
     # Views
@@ -380,6 +391,8 @@ class Tensor(TensorMethods):
     __repr__ = _printing.format_tensor
     _repr_mimebundle_: ClassVar[Callable[..., dict[str, str] | None]]  # bound in inbook/__init__.py
     __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device
+    __cuda_array_interface__ = property(exchange.cuda_array_interface)
 
     def __pos__(self) -> Self:
         return self
@@ -437,10 +450,11 @@ class Tensor(TensorMethods):
         self, array: np.ndarray, context: Any = None, return_scalar: builtins.bool = False
     ) -> Any:
         """Have `np.exp(tensor)` and its like give a tensor, unless the result's dtype has no equivalent."""
-        return from_data.as_tensor(np.asarray(array)) if array.dtype.name in dtypes.BY_NAME else array
-
-    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
-        return 1, 0  # DLPack's code for the CPU
+        return (
+            from_data.as_tensor(np.asarray(array), device="cpu")
+            if array.dtype.name in dtypes.BY_NAME
+            else array
+        )
 
     def _user_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_grad", "_leaf")}
@@ -464,16 +478,19 @@ class Tensor(TensorMethods):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        values = exchange.shared_ndarray(self.detach().clone()._array)
+        values = exchange.shared_ndarray(self.detach().to("cpu", copy=True)._array)
         return (
             _unpickled,
-            (type(self), values, self.dtype, self.requires_grad),
+            (type(self), values, self.dtype, self.requires_grad, *[True] * self.is_cuda),
             self._user_attributes() or None,
         )
 
 
-def _unpickled(cls: type[T], values: np.ndarray, dtype: dtypes.dtype, requires_grad: bool) -> T:
-    return exchange.from_stored_bits(values, dtype).as_subclass(cls).requires_grad_(requires_grad)
+def _unpickled(
+    cls: type[T], values: np.ndarray, dtype: dtypes.dtype, requires_grad: bool, was_on_gpu: bool = False
+) -> T:
+    tensor = exchange.from_stored_bits(values, dtype, was_on_gpu)
+    return tensor.as_subclass(cls).requires_grad_(requires_grad)
 
 
 def is_tensor(obj: object) -> bool:

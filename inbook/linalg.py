@@ -30,7 +30,6 @@ from inbook.ops.autocasting import (
 )
 from inbook.ops.comparison import where
 from inbook.ops.creation import eye, zeros_like
-from inbook.ops.from_data import tensor
 from inbook.ops.joining import cat
 from inbook.ops.limits import finfo
 from inbook.ops.matmul import matmul
@@ -83,14 +82,15 @@ def _check_matrices(function: str, A: Tensor, *, square: bool = True) -> None:
 
 
 def _lapack(routine: Callable[..., Any], A: Tensor, *others: Tensor, **options: Any) -> Any:
+    """A GPU's matrices go by way of the host."""
     try:
         with np.errstate(all="ignore"):
-            found = routine(*(x.detach().numpy() for x in (A, *others)), **options)
+            found = routine(*(x.numpy(force=True) for x in (A, *others)), **options)
     except np.linalg.LinAlgError as error:
         raise explained(LinAlgError(f"linalg.{routine.__name__}: {str(error).lower()}"), A=A) from None
     if isinstance(found, tuple):
-        return tuple(tensor(np.asarray(part), dtype=A.dtype) for part in found)
-    return tensor(np.asarray(found), dtype=A.dtype)
+        return tuple(A.new_tensor(np.asarray(part)) for part in found)
+    return A.new_tensor(np.asarray(found))
 
 
 def _check_finite(function: str, A: Tensor) -> None:
@@ -99,7 +99,7 @@ def _check_finite(function: str, A: Tensor) -> None:
 
 
 def _identity(like: Tensor) -> Tensor:
-    return eye(like.shape[-1], dtype=like.dtype)
+    return eye(like.shape[-1], dtype=like.dtype, device=like.device)
 
 
 def _diagonal_matrix(values: Tensor) -> Tensor:
@@ -157,6 +157,8 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     require_tensor("linalg.solve", B=B)
     if A.dtype != B.dtype:
         raise _refuse("solve", "A and B must have the same dtype", A=A, B=B)
+    if A.device != B.device:
+        raise _refuse("solve", f"A and B must be on the same device, got {A.device} and {B.device}", A=A, B=B)
     holds_vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     matrices = B.unsqueeze(-1) if holds_vectors else B
     batches = zip(reversed(A.shape[:-2]), reversed(matrices.shape[:-2]), strict=False)

@@ -54,7 +54,8 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
         allow_subclasses and (isinstance(actual, type(expected)) or isinstance(expected, type(actual)))
     ):
         raise TypeError(f"assert_close: can't compare {type_name(actual)} with {type_name(expected)}")
-    return as_tensor(actual).detach(), as_tensor(expected).detach()
+    got, wanted = (x if isinstance(x, Tensor) else as_tensor(x, device="cpu") for x in (actual, expected))
+    return got.detach(), wanted.detach()
 
 
 def _describe_values(actual: Tensor, expected: Tensor, wrong: Tensor, rtol: float, atol: float) -> str:
@@ -111,7 +112,7 @@ def assert_close(
         defaults = max(_RELATIVE_AND_ABSOLUTE.get(x.dtype, (0.0, 0.0)) for x in (got, wanted))
         relative, absolute = defaults if rtol is None or atol is None else (rtol, atol)
         common = dtypes.promote_types(got.dtype, wanted.dtype)
-        got, wanted = got.to(common), wanted.to(common)
+        got, wanted = got.to(common), wanted.to(got.device, common)
         is_exact = not (common.is_floating_point or relative or absolute)
         wrong = got != wanted if is_exact else ~got.isclose(wanted, relative, absolute, equal_nan)
         return _describe_values(got, wanted, wrong, relative, absolute) if wrong.any() else None

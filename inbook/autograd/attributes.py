@@ -83,6 +83,9 @@ def set_grad(self: Tensor, gradient: Tensor | None) -> None:
         if (own.shape, own.dtype) != (given.shape, given.dtype) or gradient is self:
             error = RuntimeError("a gradient must be another tensor, of its tensor's shape and dtype")
             raise explained(error, tensor=self, gradient=gradient)
+        if own.on_gpu is not given.on_gpu:
+            error = RuntimeError(f"a tensor on {self.device} can't have a gradient on {gradient.device}")
+            raise explained(error, tensor=self, gradient=gradient)
     if (listener := current.state.listener) is not None:
         listener.on_gradient_set(gradient is None)
     self._grad = gradient

@@ -262,6 +262,8 @@ def _after_hook(hook: Callable[..., Any], gradient: Tensor) -> Tensor:
         raise RuntimeError(
             f"a hook changed a gradient from {was.shape} {was.dtype.name} to {now.shape} {now.dtype.name}"
         )
+    if was.on_gpu is not now.on_gpu:
+        raise RuntimeError(f"a hook moved a gradient off {gradient.device}, where it must stay")
     return replacement  # type: ignore[return-value]
 
 
@@ -289,6 +291,8 @@ def _add_to_grad(tensor: Tensor, gradient: Tensor, is_ours: bool) -> None:
         raise RuntimeError(
             f"a tensor's .data went from shape {have.shape} to {layout.shape} since its forward pass"
         )
+    if have.on_gpu is not layout.on_gpu:  # its model has moved since
+        gradient = moved(gradient, layout.on_gpu)
     if tensor._grad is None:
         is_ready = is_ours and not recording and have is layout and layout.is_dense
         tensor._grad = (

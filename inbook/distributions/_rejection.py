@@ -14,7 +14,7 @@ def accepted(parameter: Tensor, propose: Callable[[Tensor], tuple[Tensor, Tensor
     `propose` gives the values, and which of them it refuses. A NaN is never refused, so this ends.
     """
     flat = parameter.detach().double().flatten()
-    values, waiting = inbook.empty_like(flat), inbook.arange(len(flat))
+    values, waiting = inbook.empty_like(flat), inbook.arange(len(flat), device=flat.device)
     while len(waiting):
         values[waiting], is_refused = propose(flat[waiting])
         waiting = waiting[is_refused]

@@ -76,4 +76,4 @@ class Bernoulli(Distribution):
         return self._surprise(self.probs)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(arange(2, dtype=self._dtype), expand)
+        return self._enumerated(arange(2, dtype=self._dtype, device=self.probs.device), expand)

@@ -86,4 +86,4 @@ class Categorical(Distribution):
         return -(self.probs * where(self.logits == -math.inf, 0, self.logits)).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(arange(self._num_events), expand)
+        return self._enumerated(arange(self._num_events, device=self.probs.device), expand)

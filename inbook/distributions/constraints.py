@@ -55,7 +55,7 @@ class Described(Constraint):
 def _shown(bound: Tensor | float) -> str:
     tracer = current.state.tracer
     may_differ = tracer is not None and tracer.is_recording  # at each replay
-    is_unknown = isinstance(bound, Tensor) and (may_differ or bound.numel() != 1)
+    is_unknown = isinstance(bound, Tensor) and (may_differ or bound.is_cuda or bound.numel() != 1)
     return "its bound" if is_unknown else f"{float(bound):g}"
 
 

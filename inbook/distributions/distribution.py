@@ -147,7 +147,9 @@ class Distribution:
         is_valid = constraint.check(value.detach())
         rule, event_dim = f"{type(self).__name__}: {name} must be {constraint}", constraint.event_dim
 
-        def error(value: Tensor, is_valid: Tensor) -> Exception:
+        def error(value: Tensor | None = None, is_valid: Tensor | None = None) -> Exception:
+            if value is None or is_valid is None:
+                return ValueError(rule)
             spread = value.detach().expand((*is_valid.shape, *value.shape[value.ndim - event_dim :]))
             return explained(ValueError(f"{rule}, but found {spread[~is_valid][0]}"), **{name: value})
 

@@ -37,7 +37,7 @@ class Multinomial(CategoryCounts):
     def entropy(self) -> Tensor:
         # Each category's count is binomial. In float64, since the terms are large and nearly cancel.
         total, chances = self.total_count, clamp_probs(self.probs.double()).unsqueeze(-1)
-        counts, log_total = arange(total + 1).double(), math.lgamma(total + 1)
+        counts, log_total = arange(total + 1, device=chances.device).double(), math.lgamma(total + 1)
         log_ways = log_total - _log_factorial(counts) - _log_factorial(total - counts)
         binomial = (log_ways + counts * chances.log() + (total - counts) * (-chances).log1p()).exp()
         orderings = log_total - (binomial * _log_factorial(counts)).sum((-2, -1))

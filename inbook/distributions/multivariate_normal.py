@@ -115,9 +115,8 @@ class MultivariateNormal(Distribution):
         return self._factor.square().sum(-1).expand(self.loc.shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.loc + _times(
-            self._factor, randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
-        )
+        noise = randn(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device)
+        return self.loc + _times(self._factor, noise)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

@@ -27,7 +27,8 @@ class Normal(LocationScale):
         return self.scale.square()
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.loc + self.scale * randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        noise = randn(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device)
+        return self.loc + self.scale * noise
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._standardised(value).square() * -0.5 - self.scale.log() - LOG_ROOT_TAU

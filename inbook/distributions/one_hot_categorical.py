@@ -28,7 +28,8 @@ class OneHotCategorical(CategoryCounts):
 
     @property
     def mode(self) -> Tensor:
-        return (self._categorical.mode.unsqueeze(-1) == arange(*self.event_shape)).to(self.probs.dtype)
+        categories = arange(*self.event_shape, device=self.probs.device)
+        return (self._categorical.mode.unsqueeze(-1) == categories).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
@@ -38,4 +39,5 @@ class OneHotCategorical(CategoryCounts):
         return self._categorical.entropy()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(eye(self.event_shape[0], dtype=self.probs.dtype), expand)
+        vectors = eye(self.event_shape[0], dtype=self.probs.dtype, device=self.probs.device)
+        return self._enumerated(vectors, expand)

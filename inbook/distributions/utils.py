@@ -21,12 +21,13 @@ __getattr__ = refusing_others(__name__, __all__)
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
-    """Return tensors of one shape. Numbers take the dtype of the first tensor."""
+    """Return tensors of one shape. Numbers take the dtype and device of the first tensor."""
     for value in values:
         if not isinstance(value, Tensor | Real):
             raise ValueError(*not_a_tensor("distribution", "a parameter", value, "a Tensor or a number").args)
-    dtype = next((value.dtype for value in values if isinstance(value, Tensor)), get_default_dtype())
-    tensors = [value if isinstance(value, Tensor) else tensor(value, dtype=dtype) for value in values]
+    first = next((value for value in values if isinstance(value, Tensor)), None)
+    dtype, device = (get_default_dtype(), None) if first is None else (first.dtype, first.device)
+    tensors = [x if isinstance(x, Tensor) else tensor(x, dtype=dtype, device=device) for x in values]
     shape = broadcast_shapes(*(tuple(each.shape) for each in tensors))
     return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
 

@@ -177,7 +177,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
             ValueError(f"dirac_ expected a convolution's weight, in {groups} groups"), tensor=tensor
         )
     centre = tuple(size // 2 for size in tensor.shape[2:])
-    zeros_(tensor).detach()[(..., *centre)] = eye(len(tensor) // groups, tensor.shape[1]).repeat(groups, 1)
+    passing = eye(len(tensor) // groups, tensor.shape[1], device=tensor.device)
+    zeros_(tensor).detach()[(..., *centre)] = passing.repeat(groups, 1)
     return tensor
 
 
@@ -187,7 +188,8 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     if tensor.ndim != 2:
         raise explained(ValueError("sparse_ expected a matrix"), tensor=tensor)
     for column in normal_(tensor, 0, std, generator).detach().T:
-        column[randperm(len(column), generator=generator)[: math.ceil(sparsity * len(column))]] = 0
+        order = randperm(len(column), generator=generator, device=tensor.device)
+        column[order[: math.ceil(sparsity * len(column))]] = 0
     return tensor
 
 

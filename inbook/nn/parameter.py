@@ -54,7 +54,7 @@ class UninitializedTensor(Tensor):
     """A tensor that has a dtype but no shape. Any use of its elements is an error until `materialize`."""
 
     _becomes: ClassVar[type[Tensor]]
-    _sample: Tensor  # has no elements, and keeps the dtype and `requires_grad`
+    _sample: Tensor  # has no elements, and keeps the dtype, the device and `requires_grad`
 
     def __new__(
         cls,
@@ -77,7 +77,7 @@ class UninitializedTensor(Tensor):
         dtype: dtypes.dtype | None = None,
     ) -> None:
         """Turn this very object into an ordinary one of the given shape, with its values unset."""
-        values = empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        values = empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
         sample = vars(self).pop("_sample")
         self.__class__ = self._becomes  # type: ignore[assignment]
         self._array = values._array
@@ -90,6 +90,8 @@ class UninitializedTensor(Tensor):
     _array = property(lambda self: self._refuse(ValueError))
     shape = property(lambda self: self._refuse(RuntimeError))
     dtype = property(lambda self: self._sample.dtype)
+    device = property(lambda self: self._sample.device)
+    is_cuda = property(lambda self: self._sample.is_cuda)
     data = property(lambda self: self._sample.data, lambda self, data: setattr(self._sample, "data", data))
     requires_grad = property(
         lambda self: self._sample.requires_grad, lambda self, on: self.requires_grad_(on)
@@ -101,19 +103,17 @@ class UninitializedTensor(Tensor):
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Tensor:
-        """Return this tensor, or one like it with another dtype."""
+        """Return this tensor, or one like it with another dtype or device."""
         sample = self.data.to(*args, **kwargs)
-        return (
-            self
-            if sample.dtype is self.dtype
-            else type(self)(self.requires_grad, sample.device, sample.dtype)
-        )
+        if (sample.dtype, sample.device) == (self.dtype, self.device):
+            return self
+        return type(self)(self.requires_grad, sample.device, sample.dtype)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.requires_grad, None, self.dtype)
+        return type(self), (self.requires_grad, str(self.device), self.dtype)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return type(self)(self.requires_grad, self.device, self.dtype)

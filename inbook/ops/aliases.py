@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from inbook.core.array import new_array
 from inbook.core.autocast import NO_AUTOCAST
-from inbook.core.errors import require_tensor, warn
+from inbook.core.errors import explained, require_tensor, warn
 from inbook.core.state import current
 from inbook.core.tensor_base import edge_of
 from inbook.ops.autocasting import call_under
@@ -46,6 +46,9 @@ def _deliver(function: str, result: Any, out: Any) -> Any:
     require_tensor(function, out=out, result=result)
     if current.state.grad_enabled and (edge_of(result) or edge_of(out)):
         raise RuntimeError(f"{function}: out= doesn't support gradients, but an argument requires grad")
+    if out.is_cuda is not result.is_cuda:
+        message = f"{function}: the result is on {result.device}, but out= is on {out.device}"
+        raise explained(RuntimeError(message), out=out)
     if out.shape != result.shape:
         if out.numel():
             warn(f"{function}: out= had shape {tuple(out.shape)}, and was resized to {tuple(result.shape)}")
@@ -66,7 +69,7 @@ def exported(function: F, name: str, module: str = "inbook") -> F:
             return function(*arguments, **keywords)
         if chooses_dtype:
             require_tensor(name, out=out)
-            keywords.setdefault("dtype", out.dtype)
+            keywords = {"dtype": out.dtype, "device": out.device, **keywords}
         return _deliver(name, call_under(NO_AUTOCAST, function, *arguments, **keywords), out)
 
     accepting.__module__, accepting.__name__, accepting.__qualname__ = module, name, name  # for pickle

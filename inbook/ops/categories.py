@@ -9,7 +9,7 @@ from inbook.core import dtypes
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import integer
 from inbook.ops.comparison import where
-from inbook.ops.creation import arange, zeros
+from inbook.ops.creation import arange
 from inbook.ops.indexing import embedding
 from inbook.ops.precision import narrowed, widened
 from inbook.ops.requiring import require
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 
-def _not_classes(count: int, input: Tensor) -> Exception:
+def _not_classes(count: int, input: Tensor | None = None) -> Exception:
+    rule = f"one_hot: classes must be from 0 to {count - 1}"
+    if input is None:
+        return RuntimeError(rule)
     lowest, highest = int(input.min()), int(input.max())
-    message = f"one_hot: classes must be from 0 to {count - 1}, got {lowest if lowest < 0 else highest}"
-    return explained(RuntimeError(message), input=input)
+    return explained(RuntimeError(f"{rule}, got {lowest if lowest < 0 else highest}"), input=input)
 
 
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
@@ -40,33 +42,36 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         require((input >= 0) & (input < count), functools.partial(_not_classes, count), input)
     elif count < 1:
         raise explained(RuntimeError("one_hot: an empty input needs num_classes"), input=input)
-    return zeros(*input.shape, count, dtype=dtypes.int64).scatter_(-1, input.unsqueeze(-1), 1)
+    return input.new_zeros(*input.shape, count).scatter_(-1, input.unsqueeze(-1), 1)
+
+
+def _misplaced(count: int, offsets: Tensor | None = None) -> Exception:
+    error = RuntimeError(f"embedding_bag: offsets must be integers that rise from 0 to at most {count}")
+    return error if offsets is None else explained(error, offsets=offsets)
 
 
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags. Indices past the last bag get that number."""
     if input.ndim == 2 and offsets is None:
-        return arange(len(input))[:, None].expand(input.shape).flatten(), len(input)
+        return arange(len(input), device=input.device)[:, None].expand(input.shape).flatten(), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         error = ValueError(
             "embedding_bag: expected a 2-D input and no offsets, or a 1-D input with 1-D offsets"
         )
         raise explained(error, input=input, offsets=offsets)
-    is_misplaced = (
-        (offsets[:1] != 0).any() or (offsets > len(input)).any() or (offsets[1:] < offsets[:-1]).any()
-    )
-    if is_misplaced or offsets.dtype.is_floating_point or len(offsets) < include_last_offset:
-        message = f"embedding_bag: offsets must be integers that rise from 0 to at most {len(input)}"
-        raise explained(RuntimeError(message), offsets=offsets)
-    starts = offsets.long()
-    return searchsorted(starts[1:], arange(len(input)), right=True), len(starts) - include_last_offset
+    if offsets.dtype.is_floating_point or len(offsets) < include_last_offset:
+        raise _misplaced(len(input), offsets)
+    in_order = (offsets[:1] == 0).all() & (offsets <= len(input)).all() & (offsets[1:] >= offsets[:-1]).all()
+    require(in_order, functools.partial(_misplaced, len(input)), offsets)
+    starts, places = offsets.long(), arange(len(input), device=input.device)
+    return searchsorted(starts[1:], places, right=True), len(starts) - include_last_offset
 
 
 def _largest_in_each(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     # Sorted by value and then by bag, each bag's run starts with its largest.
     by_value = rows.detach().argsort(0, descending=True, stable=True)
     order = by_value.gather(0, bags[by_value].argsort(0, stable=True))
-    starts = searchsorted(bags, arange(count + 1))
+    starts = searchsorted(bags, arange(count + 1, device=bags.device))
     largest = rows.gather(0, order[starts[:-1].clamp(max=len(rows) - 1)])
     return where((starts[1:] > starts[:-1])[:, None], largest, 0)
 
@@ -105,9 +110,10 @@ def embedding_bag(
         if mode != "sum":
             raise explained(NotImplementedError("embedding_bag: per_sample_weights needs mode='sum'"))
         rows = rows * per_sample_weights.reshape(len(words), 1)
-    kept = bags < count if padding_idx is None else (bags < count) & (words != padding_idx % len(weight))
-    if not kept.all():
-        rows, bags = rows[kept], bags[kept]
+    if padding_idx is not None or include_last_offset or not count:  # finding out waits for a GPU
+        kept = bags < count if padding_idx is None else (bags < count) & (words != padding_idx % len(weight))
+        if not kept.all():
+            rows, bags = rows[kept], bags[kept]
     if mode == "max" and len(rows):
         out = _largest_in_each(rows, bags, count)
     else:

@@ -31,7 +31,11 @@ def _fault(weights: Tensor, count: int, replacement: bool) -> str | None:
     return None
 
 
-def _not_weights(weights: Tensor) -> Exception:
+def _not_weights(weights: Tensor | None = None) -> Exception:
+    if weights is None:
+        return RuntimeError(
+            "multinomial: the probabilities contain inf, nan or an element < 0, or those of a row add up to 0"
+        )
     is_finite = weights.amin().item() >= 0 and weights.amax().item() < math.inf
     fault = "of a row add up to 0" if is_finite else "contain inf, nan or an element < 0"
     return explained(RuntimeError(f"multinomial: the probabilities {fault}"), input=weights)
@@ -55,5 +59,5 @@ def multinomial(
     # Summed in the weights' own precision, which puts the boundaries just where PyTorch's are.
     working = dtypes.working_dtype(weights.dtype)
     totals = apply(CUMSUM, (cast(weights, working),), (-1, working))
-    draws = rand(*weights.shape[:-1], count, dtype=dtypes.float64, generator=generator)
+    draws = rand(*weights.shape[:-1], count, dtype=dtypes.float64, device=weights.device, generator=generator)
     return searchsorted(totals / totals[..., -1:], draws)

@@ -12,7 +12,7 @@ from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import integer, real_number
 from inbook.ops.comparison import ne
 from inbook.ops.copying import cast
-from inbook.ops.creation import linspace, ones, zeros
+from inbook.ops.creation import linspace
 from inbook.ops.indexing import index_add_
 from inbook.ops.norms import widened
 from inbook.ops.reductions import Dims, sum
@@ -31,10 +31,9 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 def _tally(places: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
     """In int64 or float64, since float32 stops counting at 2**24."""
-    amounts = (
-        ones(1, dtype=dtypes.int64).expand(places.shape) if weights is None else weights.detach().double()
-    )
-    return index_add_(zeros(size, dtype=amounts.dtype), 0, places.long(), amounts)
+    places = places.long()
+    amounts = places.new_ones(1).expand(places.shape) if weights is None else weights.detach().double()
+    return index_add_(amounts.new_zeros(size), 0, places, amounts)
 
 
 def _check_weights(function: str, input: Tensor, weights: Tensor | None) -> None:
@@ -99,7 +98,8 @@ def histogram(
     values = _flat_values("histogram", input, count)
     _check_weights("histogram", input, weight)
     if not is_a_tensor(bins):
-        edges = linspace(*_span("histogram", values, range, margin=0.5), count + 1, dtype=input.dtype)
+        low, high = _span("histogram", values, range, margin=0.5)
+        edges = linspace(low, high, count + 1, dtype=input.dtype, device=input.device)
     elif range is not None:
         raise TypeError("histogram() takes either a tensor of edges or a range, not both")
     elif bins.ndim != 1 or bins.dtype is not input.dtype:

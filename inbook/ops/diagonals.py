@@ -14,7 +14,7 @@ from inbook.ops.arguments import integer, wrap_dims
 from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.comparison import masked_fill
 from inbook.ops.copying import clone, named
-from inbook.ops.creation import Options, arange, chosen_dtype, finished, ones, zeros
+from inbook.ops.creation import Options, arange, chosen_dtype, finished, ones
 from inbook.ops.in_place import copy_
 from inbook.ops.joining import atleast_2d
 from inbook.ops.views import movedim, shape_of
@@ -89,7 +89,8 @@ def _places(function: str, input: Tensor, diagonal: int) -> tuple[Tensor, Tensor
     """Each column's number, and the column in which each row meets a diagonal."""
     if len(shape_of(function, input)) < 2:
         raise explained(RuntimeError(f"{function}: expected at least 2 dimensions"), input=input)
-    return arange(input.shape[-1]), arange(input.shape[-2])[:, None] + integer("diagonal", diagonal)
+    rows, columns = (arange(size, device=input.device) for size in input.shape[-2:])
+    return columns, rows[:, None] + integer("diagonal", diagonal)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
@@ -106,12 +107,16 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
     """Return the rows, and under them the columns, of the elements that `tril` keeps."""
-    return _kept_places("tril_indices", tril(ones(row, col, dtype=dtypes.bool), offset), options)
+    return _kept_places("tril_indices", tril(_all_places(row, col, options), offset), options)
 
 
 def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
     """Return the rows, and under them the columns, of the elements that `triu` keeps."""
-    return _kept_places("triu_indices", triu(ones(row, col, dtype=dtypes.bool), offset), options)
+    return _kept_places("triu_indices", triu(_all_places(row, col, options), offset), options)
+
+
+def _all_places(rows: int, columns: int, options: Options) -> Tensor:
+    return ones(rows, columns, dtype=dtypes.bool, device=options.get("device"))
 
 
 def _kept_places(function: str, kept: Tensor, options: Options) -> Tensor:
@@ -125,7 +130,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
     if any(block.ndim > 2 for block in blocks):
         raise RuntimeError("block_diag: expected tensors of at most 2 dimensions")
     dtype = functools.reduce(dtypes.promote_types, (block.dtype for block in blocks))
-    matrix = zeros([sum(block.shape[d] for block in blocks) for d in (0, 1)], dtype=dtype)
+    matrix = blocks[0].new_zeros([sum(block.shape[d] for block in blocks) for d in (0, 1)], dtype=dtype)
     row = column = 0
     for block in blocks:
         matrix[row : (row := row + block.shape[0]), column : (column := column + block.shape[1])] = block

@@ -13,7 +13,7 @@ from inbook.core import dtypes
 from inbook.core.apply import apply, history_entries, misfit
 from inbook.core.array import Array
 from inbook.core.errors import explain_again, explained, require_tensor
-from inbook.core.layout import Layout, contiguous, strided
+from inbook.core.layout import Layout, strided
 from inbook.core.mends import stretch_clash
 from inbook.core.node import Edge, Leaf, OpNode, Recipe
 from inbook.core.op import Kind, Op, View
@@ -21,7 +21,7 @@ from inbook.core.plan import Plan
 from inbook.core.state import current
 from inbook.core.tensor_base import TensorBase, edge_of, is_a_tensor
 from inbook.ops.arguments import shapes_of
-from inbook.ops.copying import ASSIGN, check_fits, clone, convert, filled, moved
+from inbook.ops.copying import ASSIGN, check_fits, clone, convert, moved
 from inbook.ops.creation import arange
 
 if TYPE_CHECKING:
@@ -156,8 +156,9 @@ def _as_strided_gradient(grad: Tensor, input_layout: Layout, layout: Layout, off
     # Elements of the view may coincide, so each one's gradient is added at its place in memory.
     frame = input_layout.reported
     span = frame.nbytes // frame.dtype.itemsize
-    places = region(arange(span), strided(dtypes.int64, layout.shape, layout.strides), offset)
-    memory = filled(contiguous(frame.dtype, (span,)), 0).index_put_((places,), grad, accumulate=True)
+    every_place = arange(span, device=grad.device)
+    places = region(every_place, strided(dtypes.int64, layout.shape, layout.strides), offset)
+    memory = grad.new_zeros(span, dtype=frame.dtype).index_put_((places,), grad, accumulate=True)
     return region(memory, frame, 0)
 
 
@@ -195,7 +196,7 @@ WRITE_VIEW = Op(
 def copy_(self: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, broadcast and converted to fit."""
     check_fits(src, self._array.layout.dtype)
-    if is_a_tensor(src):
+    if is_a_tensor(src) and (src._array.layout.ndim or src._array.layout.on_gpu):  # or it goes as a number
         src = moved(src, self._array.layout.on_gpu)
     return apply_in_place(ASSIGN, self, (self, src))
 

@@ -113,7 +113,7 @@ def _infer_scatter(input: Layout, src: Layout, index: Layout, dim: int, accumula
 
 
 def _zeros(like: Layout) -> Tensor:
-    return filled(contiguous(like.dtype, like.shape), 0)
+    return filled(contiguous(like.dtype, like.shape).on(like.on_gpu), 0)
 
 
 def _index_gradient(

@@ -58,12 +58,13 @@ BINARY_CROSS_ENTROPY = elementwise(
 )
 
 
-def _not_probabilities(name: str, values: Tensor) -> Exception:
-    low, high = float(values.detach().min()), float(values.detach().max())
-    message = f"all elements of {name} should be between 0 and 1, but they span {low:g} to {high:g}"
+def _not_probabilities(name: str, values: Tensor | None = None) -> Exception:
+    message = f"binary_cross_entropy: all elements of {name} should be between 0 and 1"
+    if values is not None:
+        message += f", but they span {float(values.detach().min()):g} to {float(values.detach().max()):g}"
     if name == "input":
         message += "; for raw scores use binary_cross_entropy_with_logits (nn.BCEWithLogitsLoss)"
-    return explained(RuntimeError(f"binary_cross_entropy: {message}"), **{name: values})
+    return RuntimeError(message) if values is None else explained(RuntimeError(message), **{name: values})
 
 
 @autocasts(cpu=Precision.FLOAT32, gpu=Precision.REFUSED)
@@ -194,6 +195,11 @@ def poisson_nll_loss(
     return finished_loss(losses, None, chosen_reduction(reduction, size_average, reduce), input)
 
 
+def _not_variances(var: Tensor | None = None) -> Exception:
+    error = ValueError("gaussian_nll_loss: var has negative entries")
+    return error if var is None else explained(error, var=var)
+
+
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -215,9 +221,7 @@ def gaussian_nll_loss(
     differing = [own for own, size in zip(var.shape, x.shape, strict=False) if own != size]
     if var.ndim != x.ndim or differing not in ([], [1]):
         raise explained(ValueError(f"{function}: var doesn't fit the input's shape"), input=input, var=var)
-    require(
-        ~(var < 0), lambda var: explained(ValueError(f"{function}: var has negative entries"), var=var), var
-    )
+    require(~(var < 0), _not_variances, var)
     # The floor changes the value but not the gradient, so that a collapsed variance can recover.
     var = where(var < eps, var - var.detach() + eps, var)
     losses = (var.log() + (x - target).square() / var + (math.log(2 * math.pi) if full else 0)) / 2

@@ -15,7 +15,6 @@ from inbook.core.tensor_base import edge_of
 from inbook.ops.arguments import spread
 from inbook.ops.autocasting import call_under
 from inbook.ops.copying import clone, named
-from inbook.ops.from_data import tensor
 from inbook.ops.in_place import check_receives, copy_, move_edge, refuse_leaf
 from inbook.ops.views import reshape, shape_of, view
 
@@ -70,7 +69,7 @@ def resize_(self: Tensor, *sizes: Any) -> Tensor:
     """Take another shape, keeping the first elements. Any that are added are uninitialised."""
     if edge_of(self) is not None:
         raise explained(RuntimeError("resize_: cannot resize variables that require grad"), input=self)
-    layout, flat = contiguous(self.dtype, spread("sizes", sizes)), reshape(self, -1)
+    layout, flat = contiguous(self.dtype, spread("sizes", sizes)).on(self.is_cuda), reshape(self, -1)
     if layout.numel <= len(flat) and self.is_contiguous():
         return _become(self, view(flat[: layout.numel], layout.shape))
     self._array, self._base = new_array(layout), None
@@ -102,7 +101,5 @@ def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
         raise explained(
             RuntimeError("apply_: a tensor that requires grad must be detached first"), input=self
         )
-    values = tensor(
-        [callable(value) for value in reshape(self, math.prod(self.shape)).tolist()], dtype=self.dtype
-    )
-    return copy_(self, view(values, self.shape))
+    values = [callable(value) for value in reshape(self, math.prod(self.shape)).tolist()]
+    return copy_(self, view(self.new_tensor(values), self.shape))

@@ -77,7 +77,9 @@ def _patches(function: str, input: Tensor, size: Shape, **settings: Sizes) -> _P
     except RuntimeError as error:
         raise explained(RuntimeError(f"{function}: {error}"), input=input) from None
     rows, columns = (
-        arange(kernel[d])[:, None] * dilation[d] + arange(0, slack[d], stride[d]) for d in (0, 1)
+        arange(kernel[d], device=input.device)[:, None] * dilation[d]
+        + arange(0, slack[d], stride[d], device=input.device)
+        for d in (0, 1)
     )
     places = rows[:, None, :, None] * padded[1] + columns[None, :, None, :]
     sides = (padding[1], padding[1], padding[0], padding[0])

@@ -31,7 +31,7 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     shape, flipped = shape_of("flip", input), input
     for dim in wrap_dims(spread("dims", order if dims is None else (dims, *order)), len(shape)):
         if shape:
-            flipped = index_select(flipped, dim, arange(shape[dim] - 1, -1, -1))
+            flipped = index_select(flipped, dim, arange(shape[dim] - 1, -1, -1, device=input.device))
     return named(
         clone(input, memory_format=contiguous_format) if flipped is input else flipped, "FlipBackward0"
     )
@@ -197,7 +197,7 @@ def _unfold_gradient(grad: Tensor, input_layout: Layout, dim: int, size: int, st
     if not input_layout.ndim:
         return grad.sum()
     dim %= input_layout.ndim
-    sources = flatten(unfold(arange(input_layout.shape[dim]), 0, size, step))
+    sources = flatten(unfold(arange(input_layout.shape[dim], device=grad.device), 0, size, step))
     windows = flatten(movedim(grad, -1, dim + 1), dim, dim + 1)
     return index_add_(grad.new_zeros(input_layout.shape), dim, sources, windows)
 
@@ -239,7 +239,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
             RuntimeError(f"combinations: expected a 1-D tensor, and r from 1 to {MAX_RANK}; got {r}"),
             input=input,
         )
-    positions = arange(len(input))
+    positions = arange(len(input), device=input.device)
     chosen = positions[:, None]
     for _ in range(r - 1):
         rows, following = (positions >= chosen[:, -1:] + (not with_replacement)).nonzero(as_tuple=True)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from inbook.backend import gpu
 from inbook.backend.library import CData, KernelPlan, ffi, lib
 from inbook.core.array import Array, Storage
 from inbook.core.op import Call, Kind, Op
 from inbook.core.plan import Plan
+from inbook.core.source import calling_source, describe_source
 from inbook.core.state import current
 from inbook.core.tensor_base import is_a_tensor, wrap
+from inbook.core.tracer import Tracer
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -24,12 +27,33 @@ def _peek(verdict: Tensor) -> bool:
     return bool(ffi.cast("uint8_t *", verdict._array.pointer)[0])
 
 
+def unmet_accuser(error: Callable[..., Exception]) -> gpu.Accuser:
+    source = current.state.source or calling_source()
+
+    def accuse(*_: int) -> Exception:
+        found = error()
+        found.args = (f"{found}\n  the GPU found this after it was called at {describe_source(source)}",)
+        return found
+
+    return accuse
+
+
+def _require_later(verdict: Array, error: Callable[..., Exception]) -> None:
+    kernel = gpu.GpuKernel(gpu.machine.runtime(), "require", (), [0], accuse=lambda: unmet_accuser(error))
+    plan = Plan(REQUIRE, [verdict.layout], (error,), ())
+    (current.state.tracer or Tracer()).launch(kernel, [verdict], (), plan)
+
+
 def require(is_met: Tensor | bool, error: Callable[..., Exception], *evidence: Tensor) -> None:
     """Raise `error(*evidence)` unless all of `is_met` is true.
 
-    A recording keeps `error`, which must therefore hold no tensor of its own.
+    A recording keeps `error`, which must therefore hold no tensor of its own. A GPU is not waited for:
+    it raises when it next is, and by then the evidence may be gone, so `error` must also do without.
     """
     verdict: Any = is_met.all() if is_a_tensor(is_met) else is_met
+    if is_a_tensor(verdict) and verdict.is_cuda:
+        _require_later(verdict._array, error)
+        return
     tracer = current.state.tracer
     if not (tracer and tracer.is_recording and is_a_tensor(verdict) and _peek(verdict)):
         if not verdict:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook.core import dtypes
+from inbook.core.devices import device
 from inbook.core.errors import explained, require_tensor
-from inbook.core.layout import Shape
 from inbook.ops.arguments import integer, real_number
 from inbook.ops.autocasting import in_float32_on_gpu
 from inbook.ops.comparison import where
@@ -30,6 +30,10 @@ class _Axis(NamedTuple):
     old: int
     new: int
     step: float  # how far apart the new positions are, in old ones
+    device: device
+
+    def numbers(self, start: int, end: int, dtype: dtypes.dtype = dtypes.int64) -> Tensor:
+        return arange(start, end, dtype=dtype, device=self.device)
 
 
 def cubic(distance: Tensor, sharpness: float = -0.75) -> Tensor:
@@ -41,7 +45,8 @@ def cubic(distance: Tensor, sharpness: float = -0.75) -> Tensor:
 
 def _places(axis: _Axis, shift: float, dtype: dtypes.dtype) -> Tensor:
     """`(i + shift) * step` for each new position, exactly, from the step as `dtype` rounds it."""
-    return (arange(axis.new, dtype=dtypes.float64) + shift) * full((), axis.step, dtype=dtype)
+    step = full((), axis.step, dtype=dtype, device=axis.device)
+    return (axis.numbers(0, axis.new, dtypes.float64) + shift) * step
 
 
 def _nearest(input: Tensor, axis: _Axis, is_exact: bool) -> Tensor:
@@ -53,7 +58,7 @@ def _taps(axis: _Axis, is_cubic: bool, aligns: bool, dtype: dtypes.dtype) -> tup
     """The old positions that each new one reads, and their weights: both (taps, new)."""
     places = (_places(axis, 0, dtype) if aligns else _places(axis, 0.5, dtype) - 0.5).to(dtype)
     places = places if is_cubic else places.clamp(min=0)
-    read = places.floor() + (arange(-1, 3) if is_cubic else arange(2))[:, None]
+    read = places.floor() + (axis.numbers(-1, 3) if is_cubic else axis.numbers(0, 2))[:, None]
     weights = cubic(read - places) if is_cubic else 1 - (read - places).abs()
     return read.long().clamp(0, axis.old - 1), weights
 
@@ -64,7 +69,7 @@ def _antialiased_taps(axis: _Axis, is_cubic: bool, dtype: dtypes.dtype) -> tuple
     reach = width * (2 if is_cubic else 1)
     centres = _places(axis, 0.5, dtype).to(dtype)
     first = (centres - reach + 0.5).floor().clamp(min=0)
-    read = first + arange(min(2 * math.ceil(reach) + 1, axis.old))[:, None]
+    read = first + axis.numbers(0, min(2 * math.ceil(reach) + 1, axis.old))[:, None]
     distances = (read + 0.5 - centres) / width
     weights = cubic(distances, -0.5) if is_cubic else (1 - distances.abs()).relu()
     weights = where(read < axis.old, weights, 0)
@@ -94,7 +99,8 @@ def _one_for_each(name: str, value: Any, count: int) -> list[Any]:
     return values
 
 
-def _axes(old: Shape, size: Any, scale_factor: Any, aligns: bool, recomputes: bool) -> list[_Axis]:
+def _axes(input: Tensor, size: Any, scale_factor: Any, aligns: bool, recomputes: bool) -> list[_Axis]:
+    old = tuple(input.shape[2:])
     if (size is None) == (scale_factor is None):
         raise ValueError("give either size or scale_factor")
     if size is not None:
@@ -114,7 +120,7 @@ def _axes(old: Shape, size: Any, scale_factor: Any, aligns: bool, recomputes: bo
             step = (before - 1) / (after - 1) if after > 1 else 0
         else:
             step = 1 / factors[d] if factors and not recomputes else before / after
-        axes.append(_Axis(d + 2, before, after, step))
+        axes.append(_Axis(d + 2, before, after, step, input.device))
     return axes
 
 
@@ -152,7 +158,7 @@ def interpolate(
     try:
         _check_mode(input.ndim, mode, align_corners, antialias)
         aligns = bool(align_corners)
-        axes = _axes(tuple(input.shape[2:]), size, scale_factor, aligns, bool(recompute_scale_factor))
+        axes = _axes(input, size, scale_factor, aligns, bool(recompute_scale_factor))
     except (RuntimeError, ValueError) as error:
         raise explained(type(error)(f"interpolate: {error}"), input=input) from None
     printed = f"Upsample{mode.title().replace('-', '')}{len(axes)}D{'Aa' * antialias}Backward0"

@@ -104,7 +104,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
 def positions_along(input: Tensor, dim: int) -> Tensor:
     """Each element's place along a dimension counted from the front, shaped to broadcast against it."""
     return reshape(
-        arange(input.shape[dim] if input.ndim else 1),
+        arange(input.shape[dim] if input.ndim else 1, device=input.device),
         [size if d == dim else 1 for d, size in enumerate(input.shape)],
     )
 

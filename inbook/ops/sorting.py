@@ -13,7 +13,7 @@ from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import integer, promote
 from inbook.ops.comparison import eq, isnan, ne, where
 from inbook.ops.copying import cast, named
-from inbook.ops.creation import arange, full
+from inbook.ops.creation import arange
 from inbook.ops.indexing import gather, index_select, nonzero, scatter
 from inbook.ops.joining import cat
 from inbook.ops.reductions import argmax
@@ -127,18 +127,18 @@ def _distinct(
     along = dim_of(function, items, dim or 0)
     count = items.size(along)
     rows = reshape(movedim(items, along, 0), count, items.numel() // max(count, 1))
-    order = arange(count)
+    order = arange(count, device=input.device)
     for column in reversed(rows.unbind(1) if sorts and count else ()):  # the one that matters most goes last
         order = order[argsort(column[order])]
     rows = rows[order]
-    is_new = cat([full((min(count, 1),), True), ne(rows[1:], rows[:-1]).any(1).bool()])
+    is_new = cat([order.new_ones(min(count, 1), dtype=dtypes.bool), ne(rows[1:], rows[:-1]).any(1).bool()])
     starts = nonzero(is_new)[:, 0]
     results = [index_select(items, along, order[starts])]
     if return_inverse:
         inverse = scatter(order, 0, order, cumsum(is_new, 0) - 1)
         results.append(reshape(inverse, input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(cat([starts, full((1,), count)])[1:] - starts)
+        results.append(cat([starts, starts.new_full((1,), count)])[1:] - starts)
     return tuple(results) if len(results) > 1 else results[0]
 
 

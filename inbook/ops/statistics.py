@@ -14,7 +14,6 @@ from inbook.ops.arithmetic import lerp
 from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.comparison import isnan, masked_fill, ne, where
 from inbook.ops.copying import cast, named
-from inbook.ops.creation import full
 from inbook.ops.joining import cat
 from inbook.ops.norms import widened
 from inbook.ops.reductions import Dims, amax, amin, mean, std, sum, var
@@ -114,8 +113,8 @@ def quantile(
     """Return the value below which a share `q` of the elements lie. Several shares add a first dimension."""
     require_tensor("quantile", input=input)
     values = widened("quantile", input)
-    shares = cast(q, values.dtype) if is_a_tensor(q) else full((), real_number("q", q), dtype=values.dtype)
-    if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
+    shares = cast(q, values.dtype) if is_a_tensor(q) else values.new_full((), real_number("q", q))
+    if shares.ndim > 1 or not (((q >= 0) & (q <= 1)).all() if is_a_tensor(q) else 0 <= q <= 1):
         raise explained(RuntimeError("quantile: q must be a number or a 1-D tensor, from 0 to 1"), q=q)
     if interpolation not in _INTERPOLATIONS:
         raise RuntimeError(f"quantile: interpolation must be one of {_INTERPOLATIONS}, got {interpolation!r}")

@@ -12,11 +12,11 @@ from inbook.core import dtypes
 from inbook.core.apply import apply
 from inbook.core.clash import clash_of
 from inbook.core.errors import explain_again, explained, is_pytorchs, not_a_tensor, require_tensor, type_name
-from inbook.core.layout import Shape
+from inbook.core.layout import Layout
 from inbook.core.mends import stretch_clash
 from inbook.core.tensor_base import TensorBase
 from inbook.ops.comparison import masked_fill_
-from inbook.ops.copying import cast, named
+from inbook.ops.copying import cast, moved, named
 from inbook.ops.from_data import as_tensor, tensor
 from inbook.ops.in_place import apply_in_place, copy_
 from inbook.ops.indexing import INDEX, INDEX_PUT, nonzero
@@ -42,7 +42,7 @@ def _normalised(entry: Any) -> Any:
         return entry
     is_column = hasattr(entry, "to_numpy")  # of pandas'
     if isinstance(entry, list | tuple | range | np.ndarray | bool | np.bool_) or is_column:
-        entry = tensor(entry)
+        entry = tensor(entry, device="cpu")
         entry = entry if entry.numel() or entry.dtype is dtypes.bool else cast(entry, dtypes.int64)
     if isinstance(entry, TensorBase):
         layout = entry._array.layout
@@ -66,7 +66,8 @@ def _dims_used(entry: Any) -> int:
 class _Subscript:
     """A subscript taken apart: the cuts of a view, and the index tensors with their dimensions in it."""
 
-    def __init__(self, shape: Shape, key: Any) -> None:
+    def __init__(self, layout: Layout, key: Any) -> None:
+        shape = layout.shape
         entries = [_normalised(entry) for entry in _entries(key)]
         unnamed: int | None = len(shape) - sum(map(_dims_used, entries))
         if unnamed and unnamed < 0:
@@ -93,6 +94,8 @@ class _Subscript:
                 self._mask(entry)
             else:
                 self._index(entry)
+        if layout.on_gpu:  # a mask on the CPU has been searched there, with no wait
+            self.indices = [moved(index, True) for index in self.indices]
 
     def _pick(self, place: int) -> None:
         dim = len(self.starts)
@@ -143,7 +146,7 @@ class _Subscript:
 
 def _parsed(input: Tensor, key: Any) -> _Subscript:
     try:
-        return _Subscript(input._array.layout.shape, key)
+        return _Subscript(input._array.layout, key)
     except IndexError as error:
         raise explained(error, input=input) from None
 
@@ -164,7 +167,10 @@ def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> N
     if not subscript.indices:
         view.add_(value) if accumulate else copy_(view, value)
         return
-    values = cast(value, target.dtype) if isinstance(value, TensorBase) else target.new_full((), value)
+    if isinstance(value, TensorBase):
+        values = moved(cast(value, target.dtype), target.is_cuda)
+    else:
+        values = target.new_full((), value)
     apply_in_place(
         INDEX_PUT, view, (view, values, *subscript.indices), (tuple(subscript.dims), True, accumulate)
     )
@@ -172,13 +178,16 @@ def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> N
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
-        value = as_tensor(value, dtype=self.dtype)
+        value = as_tensor(value, dtype=self.dtype, device=self.device)
     elif not isinstance(value, (TensorBase, int, float, np.number, np.bool_)):
         raise not_a_tensor("tensor[...] = value", "the value", value, "a Tensor or a number")
     is_mask = isinstance(key, TensorBase) and key._array.layout.dtype is dtypes.bool
-    if is_mask and isinstance(value, int | float) and key.shape == self.shape:
-        masked_fill_(self, key, value)  # no need to list the positions
-        return
+    if is_mask and isinstance(value, int | float) and key.is_cuda is self.is_cuda:
+        # No need to list the positions. That is quicker for a few rows, but a GPU must be waited for.
+        spare = self.ndim - key.ndim if self.is_cuda else 0
+        if key.shape == self.shape[: self.ndim - spare]:
+            masked_fill_(self, key[(..., *[None] * spare)] if spare else key, value)
+            return
     try:
         _put(self, key, value, accumulate=False)
     except RuntimeError as error:

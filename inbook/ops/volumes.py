@@ -63,7 +63,8 @@ def conv3d(
         clash = convolution_clash(tuple(input.shape), weight.shape[1] * groups, least, max(groups, 1))
         raise explained(error, clash, input=input, weight=weight)
     # The slices that one output slice reads become further channels of one image.
-    depths = arange(0, slack, steps[0])[:, None] + arange(weight.shape[2]) * gaps[0]
+    firsts = arange(0, slack, steps[0], device=input.device)
+    depths = firsts[:, None] + arange(weight.shape[2], device=input.device) * gaps[0]
     images = volumes[:, :, depths].transpose(1, 2).flatten(2, 3).flatten(0, 1)
     slices = conv2d(images, weight.flatten(1, 2), bias, steps[1:], 0, gaps[1:], groups)
     out = slices.unflatten(0, (len(volumes), len(depths))).transpose(1, 2).contiguous()

@@ -32,7 +32,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
 
     def centres(count: int) -> Tensor:
         edge = 1 if align_corners and count > 1 else (count - 1) / count
-        return linspace(-edge, edge, count, dtype=matrices.dtype)
+        return linspace(-edge, edge, count, dtype=matrices.dtype, device=matrices.device)
 
     x, y = centres(shape[3]).expand(shape[2:]), centres(shape[2])[:, None].expand(shape[2:])
     points = stack([x, y, x.new_ones(x.shape)], -1).flatten(0, 1)

@@ -41,8 +41,9 @@ class _AdamVariant(Optimizer):
     def _step_one(self, parameter: Tensor, grad: Tensor, group: Group) -> None:
         state = self.state[parameter]
         if not state:
-            state["step"] = zeros((), dtype=dtypes.float32)
+            state["step"] = zeros((), dtype=dtypes.float32, device="cpu")  # where reading it takes no wait
             state.update({name: full_like(parameter, 0) for name in ("exp_avg", self._SIZES)})
+        self._bring_state(parameter)
         if group["maximize"]:
             grad = -grad
         if decay := group["weight_decay"]:
@@ -129,7 +130,7 @@ class NAdam(_AdamVariant):
         (first, second), step, lr = group["betas"], float(state["step"]), float(group["lr"])
         now, ahead = (first * (1 - 0.5 * 0.96 ** (n * group["momentum_decay"])) for n in (step, step + 1))
         if "mu_product" not in state:  # of every momentum so far
-            state["mu_product"] = ones(())
+            state["mu_product"] = ones((), device="cpu")
         product = float(state["mu_product"].mul_(now))
         squares = state["exp_avg_sq"].mul_(second).addcmul_(grad, grad, value=1 - second)
         size = (squares / (1 - second**step)).sqrt() + group["eps"]

@@ -8,7 +8,7 @@ from typing import Any
 from inbook._tensor import Tensor
 from inbook.core import dtypes
 from inbook.ops import updates
-from inbook.ops.creation import full_like, zeros
+from inbook.ops.creation import full_like
 from inbook.optim.optimizer import FusedOptimizer, Group, Parameters
 
 
@@ -52,10 +52,10 @@ class SGD(FusedOptimizer):
     def _buffer_names(self, group: Group) -> Sequence[str | None]:
         return "momentum_buffer" if group["momentum"] else None, None, None
 
-    def _step_count(self, state: dict[str, Any], group: Group) -> Tensor | None:
+    def _step_count(self, parameter: Tensor, state: dict[str, Any], group: Group) -> Tensor | None:
         # SGD keeps no count. A passing one tells the kernel that a momentum buffer is new.
         is_new = group["momentum"] and state.get("momentum_buffer") is None
-        return zeros((), dtype=dtypes.float32) if is_new else None
+        return parameter.new_zeros((), dtype=dtypes.float32) if is_new else None
 
     def _can_skip(self, flag: Tensor) -> bool:
         # A skipped first step would leave a buffer of zeros, and the next gradient would then be damped.

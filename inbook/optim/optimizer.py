@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from inbook._tensor import Tensor
 from inbook.autograd.grad_mode import enable_grad
+from inbook.backend import gpu
 from inbook.core import dtypes
 from inbook.core.apply import apply_all
 from inbook.core.errors import not_a_tensor, note_where_built
@@ -19,11 +20,13 @@ from inbook.core.op import Op
 from inbook.core.state import current
 from inbook.core.traced import as_float
 from inbook.ops.arguments import real_number
-from inbook.ops.creation import full_like, zeros
+from inbook.ops.creation import full_like
 from inbook.ops.updates import SKIP
 
 Group: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+
+_COUNTERS = ("step", "mu_product")  # state that is one number, whatever its parameter's dtype
 
 
 def _announced(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,6 +46,7 @@ class Optimizer:
     """The base of all optimisers. A subclass defines `step`, reading `param_groups` and keeping `state`."""
 
     _is_yet_to_step = False  # for the schedulers' warning; it can't be known of a user's own `step`
+    _counts_on_device = False  # or else where the counters are is left alone
 
     def __init_subclass__(cls) -> None:
         if isinstance(step := vars(cls).get("step"), FunctionType):
@@ -134,11 +138,20 @@ class Optimizer:
         state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, parameter in zip(numbers, self._parameters(), strict=True):
             for name, value in saved["state"].get(number, {}).items():
-                keeps_dtype = name in ("step", "mu_product")
-                state[parameter][name] = value if keeps_dtype else _cast(value, parameter.dtype)
+                state[parameter][name] = value if name in _COUNTERS else _cast(value, parameter)
         self.state = state
+        for parameter in state:
+            self._bring_state(parameter)
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(_settings(settings))
+
+    def _bring_state(self, parameter: Tensor) -> None:
+        """Move a parameter's state to its device, since a model may move after its optimiser has stepped."""
+        state, on_gpu = self.state.get(parameter, {}), parameter._array.layout.on_gpu
+        for name, value in state.items():
+            is_elsewhere = isinstance(value, Tensor) and value._array.layout.on_gpu is not on_gpu
+            if is_elsewhere and (self._counts_on_device or name not in _COUNTERS):
+                state[name] = value.to(parameter.device)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Optimisers written after the pattern of PyTorch's own extend this.
@@ -156,10 +169,12 @@ class Optimizer:
         return f"{type(self).__name__} ({''.join(groups)})"
 
 
-def _cast(state: Any, dtype: dtypes.dtype) -> Any:
+def _cast(state: Any, parameter: Tensor) -> Any:
     if isinstance(state, list):
-        return [_cast(each, dtype) for each in state]
-    return state.to(dtype) if isinstance(state, Tensor) and state.is_floating_point() else state
+        return [_cast(each, parameter) for each in state]
+    if not isinstance(state, Tensor):
+        return state
+    return state.to(parameter if state.is_floating_point() else parameter.device)
 
 
 def _settings(group: Group) -> Group:
@@ -181,12 +196,13 @@ def check_settings(optimizer: Optimizer, settings: Group) -> None:
 
 
 class FusedOptimizer(Optimizer):
-    """An optimiser whose step is one kernel call for each group.
+    """An optimiser whose step is one kernel call for each group, on each device.
 
     `foreach` and `fused` choose among PyTorch's implementations of the same update, so any value is met.
     """
 
     UPDATE: Op
+    _counts_on_device = True  # the kernel advances them
     _skips: Tensor | None = None  # during `_step_unless`
 
     def __init__(self, params: Parameters, **defaults: Any) -> None:
@@ -205,11 +221,23 @@ class FusedOptimizer(Optimizer):
     def _new_buffer(self, parameter: Tensor, group: Group) -> Tensor:
         return full_like(parameter, 0)
 
-    def _step_count(self, state: dict[str, Any], group: Group) -> Tensor | None:
+    def _step_count(self, parameter: Tensor, state: dict[str, Any], group: Group) -> Tensor | None:
         count: Tensor | None = state.get("step")
-        return state.setdefault("step", zeros((), dtype=dtypes.float32)) if count is None else count
+        if count is None:
+            count = state["step"] = parameter.new_zeros((), dtype=dtypes.float32)
+        return count
 
-    def _operands(self, group: Group) -> list[Any]:
+    def _by_device(self, parameters: list[Tensor]) -> Iterable[list[Tensor]]:
+        if gpu.machine.started is None:
+            return (parameters,)
+        parts: dict[bool, list[Tensor]] = {}
+        for parameter in parameters:
+            if parameter._grad is not None:
+                self._bring_state(parameter)
+                parts.setdefault(parameter._array.layout.on_gpu, []).append(parameter)
+        return parts.values() or [[]]
+
+    def _operands(self, group: Group, parameters: list[Tensor]) -> list[Any]:
         settings = (
             group["lr"],
             -1 if group["maximize"] else 1,
@@ -219,11 +247,11 @@ class FusedOptimizer(Optimizer):
         operands: list[Any] = [*map(as_float, settings), *[None] * (SKIP - len(settings)), self._skips]
         names = self._buffer_names(group)
         has_state = any(names)
-        for parameter in group["params"]:
+        for parameter in parameters:
             if parameter._grad is None:
                 continue
             state = self.state[parameter] if has_state else {}
-            operands += (parameter, parameter._grad, self._step_count(state, group))
+            operands += (parameter, parameter._grad, self._step_count(parameter, state, group))
             for name in names:
                 if name and state.get(name) is None:
                     state[name] = self._new_buffer(parameter, group)
@@ -250,6 +278,11 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        for operands in [self._operands(group) for group in self.param_groups]:
+        calls = [
+            self._operands(group, parameters)
+            for group in self.param_groups
+            for parameters in self._by_device(group["params"])
+        ]
+        for operands in calls:
             apply_all(self.UPDATE, operands)
         return loss

@@ -27,9 +27,7 @@ class Attention(nn.Module):
             cache[self] = key, value
         seen = key.shape[2]
         # New tokens are the last of those seen, which is_causal would not assume.
-        mask = (
-            inbook.arange(seen - length, seen)[:, None] >= inbook.arange(seen) if 1 < length < seen else None
-        )
+        mask = x.new_ones(length, seen, dtype=inbook.bool).tril(seen - length) if 1 < length < seen else None
         mixed = F.scaled_dot_product_attention(query, key, value, mask, is_causal=length == seen)
         return self.c_proj(mixed.transpose(1, 2).reshape(batch, length, width))
 
@@ -100,7 +98,7 @@ class GPT2(nn.Module):
             raise ValueError(
                 f"expected tokens (batch, length) with a length of 1 to {limit}, got {tuple(tokens.shape)}"
             )
-        x = x + self.wpe(inbook.arange(start, start + tokens.shape[1]))
+        x = x + self.wpe(inbook.arange(start, start + tokens.shape[1], device=x.device))
         for block in self.h:
             x = block(x, cache)
         return self.ln_f(x)

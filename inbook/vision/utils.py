@@ -88,7 +88,7 @@ def save_image(
             f"save_image got an image of {len(grid)} channels. A batch has the shape (B, C, H, W)."
         )
     pixels = (grid.float() * 255 + 0.5).clamp(0, 255).to(inbook.uint8)
-    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(fp, format=format)
+    Image.fromarray(pixels.permute(1, 2, 0).numpy(force=True)).save(fp, format=format)
 
 
 __getattr__ = refusing_others(__name__, __all__)

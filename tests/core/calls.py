@@ -120,7 +120,8 @@ x.long(), x.half(), x.bfloat16(), n.float(), x.double()
 x.to(t.double), n.to('cpu', t.half), x.type(t.DoubleTensor), x.type(), n.type_as(x), x.cpu() is x
 c[None, None].expand(1, 2, 3, 3).double(memory_format=t.channels_last).stride()
 x.size(), x.size(-1), x.T.stride(), x.dim(), x.ndim, x.ndimension(), x.nelement(), x.T.is_contiguous()
-x.nbytes, x.itemsize, n.element_size(), x[1].data_ptr() - x.data_ptr(), x.device, x.layout
+x.nbytes, x.itemsize, n.element_size(), x[1].data_ptr() - x.data_ptr(), x.device
+x.get_device(), x.layout
 x.is_cpu, x.is_cuda, x.is_mps, x.is_sparse, x.is_leaf, w.is_leaf, x.requires_grad, x.data, x.retains_grad
 n[0, 0].item(), c.tolist(), c.numpy().tolist(), n.as_subclass(t.Tensor), c.requires_grad_(), x.detach_()
 n.new([1.5]), n.new(2, 3).shape, n.new_empty(0), n.new_zeros(2)

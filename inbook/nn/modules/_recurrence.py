@@ -82,7 +82,7 @@ def run_packed(
 
 def reversing_rows(sizes: Tensor) -> Tensor:
     """The order of a packed sequence's rows that reverses each sequence within its own length."""
-    is_present = arange(int(sizes[0])) < sizes[:, None]
+    is_present = arange(int(sizes[0]), device=sizes.device) < sizes[:, None]
     steps, sequences = is_present.nonzero().unbind(1)
     first_rows = sizes.cumsum(0) - sizes
     rows: Tensor = first_rows[is_present.sum(0)[sequences] - 1 - steps] + sequences

@@ -23,6 +23,7 @@ from inbook.nn.modules._members import Members
 from inbook.nn.modules.utils import Device, describe_block
 from inbook.nn.parameter import Buffer, Parameter, is_lazy
 from inbook.ops.creation import empty, empty_like
+from inbook.ops.tensor_types import read_type
 
 __all__ = ["Module"]
 
@@ -502,12 +503,15 @@ class Module:
         the same object, so an optimiser that holds it carries on.
         """
         # Trying an empty tensor first refuses bad arguments before anything has changed.
-        sample = empty(0).to(*args, **kwargs)
+        sample = empty(0, device="cpu").to(*args, **kwargs)
         if not sample.is_floating_point():
             raise TypeError(f"a module can only be cast to a floating-point dtype, got {sample.dtype}")
 
         def convert(tensor: Tensor) -> Tensor:
-            tensor = tensor.to(*args, **kwargs) if tensor.is_floating_point() else tensor.to(sample.device)
+            if tensor.is_floating_point():
+                tensor = tensor.to(*args, **kwargs)
+            else:  # only the device applies, if the arguments name one
+                tensor = tensor.to(tensor.new_empty(0).to(*args, **kwargs).device)
             if memory_format is not None and not is_lazy(tensor) and tensor.ndim == 4:
                 return tensor.to(memory_format=memory_format)
             return tensor
@@ -536,7 +540,10 @@ class Module:
             for parameter in self.parameters(recurse=False):
                 values, grad = parameter.data, parameter.grad
                 if (converted := fn(values)) is not values:
+                    change = (values._array.storage.original or values._array.storage).last_change
                     parameter.data = converted
+                    if converted.is_cuda is not values.is_cuda:  # `watch` asks which line set the values
+                        converted._array.storage.last_change = change
                     parameter.grad = None if grad is None else fn(grad)
         for name, buffer in self._buffers.items():
             if buffer is not None:
@@ -549,9 +556,7 @@ class Module:
 
     def cuda(self, device: Device | int | None = None) -> Self:
         """Move to a GPU: the current one, unless `device` names or numbers another."""
-        if isinstance(device, int):
-            device = f"cuda:{device}"
-        return self.to("cuda" if device is None else device)
+        return self.to(empty(0).cuda(device).device)
 
     def float(self) -> Self:
         """Cast the floating-point tensors to float32."""
@@ -571,7 +576,8 @@ class Module:
 
     def type(self, dst_type: Any) -> Self:
         """Cast the floating-point tensors to a dtype, or to a tensor type such as `FloatTensor`."""
-        return self.to(empty(0).type(dst_type).dtype)
+        dtype, device = read_type(dst_type)
+        return self.to(device=device, dtype=dtype)
 
 
 _LACKING = {name for name, member in vars(Module).items() if isinstance(member, _Lacking)}

@@ -230,7 +230,7 @@ class RNNBase(_Recurrent):
             input.data,
             ordered(state, input.sorted_indices),
             functools.partial(run_packed, sizes),
-            lambda rows: rows.index_select(0, reversing_rows(input.batch_sizes)),
+            lambda rows: rows.index_select(0, reversing_rows(input.batch_sizes).to(rows.device)),
         )
         return input._replace(data=output), self._as_returned(ordered(state, input.unsorted_indices))
 

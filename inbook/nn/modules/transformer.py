@@ -185,8 +185,9 @@ class TransformerEncoder(_Stack):
             and (activation in _ACTIVATIONS.values() or isinstance(activation, ReLU | GELU))
         )
         is_recorded = is_grad_enabled() and any(each.requires_grad for each in (src, *layer.parameters()))
-        is_at_ends = is_padding.ndim == 2 and not (is_padding[:, :-1] & ~is_padding[:, 1:]).any()
-        return is_usual and is_at_ends and not is_recorded
+        if not is_usual or is_recorded or is_padding.ndim != 2:
+            return False
+        return not (is_padding[:, :-1] & ~is_padding[:, 1:]).any()  # it must all be at the ends
 
     def forward(
         self,

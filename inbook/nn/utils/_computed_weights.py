@@ -10,7 +10,6 @@ from inbook.nn.modules.module import Module
 from inbook.nn.parameter import Parameter
 from inbook.ops.arguments import wrap_dim
 from inbook.ops.norms import norm
-from inbook.ops.sampling import randn
 
 M = TypeVar("M", bound=Module)
 
@@ -102,7 +101,7 @@ class _SpectralNorm(_ComputedWeight):
         super().__init__(module, name)
         self.iterations, self.eps, self.dim = iterations, eps, dim
         weight = getattr(module, name)
-        guesses = [unit(randn(size, dtype=weight.dtype), eps) for size in as_matrix(weight, dim).shape]
+        guesses = [unit(weight.new_empty(size).normal_(), eps) for size in as_matrix(weight, dim).shape]
         delattr(module, name)
         module.register_parameter(f"{name}_orig", weight)
         for suffix, guess in zip(self.SUFFIXES[1:], guesses, strict=True):

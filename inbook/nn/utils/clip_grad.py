@@ -47,7 +47,7 @@ def get_total_norm(
     order = float(norm_type)
     with no_grad():
         norms = [norm(each, order) for each in _listed("get_total_norm", tensors)]
-        total = norm(stack(norms), order) if norms else zeros(())
+        total = norm(stack([each.to(norms[0].device) for each in norms]), order) if norms else zeros(())
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"the total norm is non-finite ({total.item()}), and error_if_nonfinite is set")
     return total
@@ -65,13 +65,14 @@ def clip_grad_norm_(
     Returns the norm from before. `foreach` chooses among PyTorch's implementations, so any value is met.
     """
     gradients, limit = _gradients("clip_grad_norm_", parameters), real_number("max_norm", max_norm)
-    if gradients and norm_type == 2 and not error_if_nonfinite:
+    is_on_one_device = len({each._array.layout.on_gpu for each in gradients}) == 1
+    if is_on_one_device and norm_type == 2 and not error_if_nonfinite:
         return apply(CLIP_NORM, (limit, *gradients))
     total = get_total_norm(gradients, norm_type, error_if_nonfinite)
     factor = (limit / (total + 1e-6)).clamp(max=1)
     with no_grad():
         for gradient in gradients:
-            gradient.mul_(factor)
+            gradient.mul_(factor if gradient.is_cuda else factor.cpu())
     return total
 
 

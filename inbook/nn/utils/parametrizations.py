@@ -14,7 +14,6 @@ from inbook.nn.modules.module import Module
 from inbook.nn.parameter import Parameter, is_lazy
 from inbook.nn.utils._computed_weights import M, as_matrix, lengths, output_dim, slicing_dim, unit
 from inbook.ops.arguments import wrap_dim
-from inbook.ops.sampling import randn
 
 __all__ = ["spectral_norm", "weight_norm"]
 __getattr__ = refusing_others(__name__, __all__)
@@ -42,7 +41,7 @@ class _SpectralNorm(Module):
         if weight.ndim > 1:
             matrix = as_matrix(weight, dim)
             for name, size in zip(("_u", "_v"), matrix.shape, strict=True):
-                self.register_buffer(name, unit(randn(size, dtype=weight.dtype), eps))
+                self.register_buffer(name, unit(weight.new_empty(size).normal_(), eps))
             self._improve(matrix, 15)
 
     def _improve(self, matrix: Tensor, iterations: int) -> None:

@@ -37,6 +37,7 @@ class PackedSequence(_Fields):
 
     `data` holds every sequence's first step, then every second step, and so on, with the longest sequence
     first. `batch_sizes` counts the rows of each step. The indices lead to that order and back, or are None.
+    `batch_sizes` stays on the CPU, wherever the rest is.
     """
 
     __slots__ = ()
@@ -49,18 +50,35 @@ class PackedSequence(_Fields):
         unsorted_indices: Tensor | None = None,
     ) -> Self:
         require_tensor("PackedSequence", data=data, batch_sizes=batch_sizes)
+        if batch_sizes.is_cuda:
+            raise explained(ValueError("PackedSequence: batch_sizes must be on the CPU"), sizes=batch_sizes)
         if unsorted_indices is None and sorted_indices is not None:
             unsorted_indices = sorted_indices.argsort()
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Convert the data, as `Tensor.to` does."""
-        return self._replace(data=self.data.to(*args, **kwargs))
+        """Convert the data, as `Tensor.to` does. The indices follow it to its device."""
+        data = self.data.to(*args, **kwargs)
+        there, back = (order if order is None else order.to(data.device) for order in self[2:])
+        return self._replace(data=data, sorted_indices=there, unsorted_indices=back)
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Self:
+        """Move to a GPU."""
+        return self.to(self.data.new_empty(0).cuda(device).device)
+
+    def cpu(self) -> Self:
+        """Move to the CPU."""
+        return self.to("cpu")
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the data is on a GPU."""
+        return self.data.is_cuda
 
 
 def _below(counts: Tensor, width: int) -> Tensor:
     """A mask with a row for each count, which is true in that many places at the start."""
-    return arange(width) < counts[:, None]
+    return arange(width, device="cpu") < counts[:, None]
 
 
 def _scattered(rows: Tensor, mask: Tensor, padding_value: float) -> Tensor:
@@ -87,7 +105,7 @@ def pad_sequence(
             message = "pad_sequence: each sequence needs a first dimension, and only that one may differ"
             raise explained(RuntimeError(message), first=given[0], sequence=each)
     lengths = [len(each) for each in given]
-    mask = _below(as_tensor(lengths), max(lengths))
+    mask = _below(as_tensor(lengths, device="cpu"), max(lengths))
     rows = cat([each.to(given[0].dtype) for each in given])
     padded = _scattered(rows, mask.flip(1) if padding_side == "left" else mask, padding_value)
     return padded if batch_first else padded.transpose(0, 1).contiguous()
@@ -98,7 +116,8 @@ def unpad_sequence(
 ) -> list[Tensor]:
     """Return the sequences that `pad_sequence` stacked, given their lengths."""
     require_tensor("unpad_sequence", padded_sequences=padded_sequences)
-    pairs = zip(padded_sequences.unbind(0 if batch_first else 1), as_tensor(lengths).tolist(), strict=True)
+    counts = as_tensor(lengths, device="cpu").tolist()
+    pairs = zip(padded_sequences.unbind(0 if batch_first else 1), counts, strict=True)
     return [sequence[:length].clone() for sequence, length in pairs]
 
 
@@ -119,12 +138,14 @@ def pack_padded_sequence(
     require_tensor("pack_padded_sequence", input=input)
     if input.ndim < 2:
         raise explained(RuntimeError("pack_padded_sequence: expected steps and a batch"), input=input)
-    by_step, counts = input.transpose(0, 1) if batch_first else input, as_tensor(lengths, dtype=dtypes.int64)
+    by_step = input.transpose(0, 1) if batch_first else input
+    counts = as_tensor(lengths, dtype=dtypes.int64, device="cpu")
     if fault := _fault(by_step.shape[0], by_step.shape[1], counts, enforce_sorted):
         raise explained(RuntimeError(f"pack_padded_sequence: {fault}"), input=input, lengths=counts)
     order = None
     if not enforce_sorted:
         counts, order = counts.sort(descending=True, stable=True)
+        order = order.to(input.device)
         by_step = by_step.index_select(1, order)
     mask = _below(counts, int(counts[0])).T
     return PackedSequence(by_step[: len(mask)][mask], mask.sum(1), order)
@@ -149,7 +170,7 @@ def pad_packed_sequence(
     padded = padded.transpose(0, 1) if batch_first else padded
     if order is None:
         return padded, lengths
-    return padded.index_select(0 if batch_first else 1, order), lengths[order]
+    return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

@@ -29,9 +29,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
             raise TypeError(f"default_collate can't make a tensor from NumPy data of dtype {first.dtype}")
         if isinstance(first, np.generic):
             return inbook.from_numpy(np.array(batch))
-        return inbook.stack([inbook.as_tensor(array) for array in batch])
+        return inbook.stack([inbook.as_tensor(array, device="cpu") for array in batch])
     if isinstance(first, int | float):
-        return inbook.tensor(batch, dtype=inbook.float64 if isinstance(first, float) else None)
+        return inbook.tensor(batch, dtype=inbook.float64 if isinstance(first, float) else None, device="cpu")
     if isinstance(first, Mapping):
         return _mapping_like(
             first, {key: default_collate([sample[key] for sample in batch]) for key in first}
@@ -54,7 +54,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def default_convert(sample: Any) -> Any:
     """One sample with its NumPy data made tensors: what a loader that doesn't batch hands out."""
     if isinstance(sample, np.ndarray | np.generic) and sample.dtype.kind in _NUMERIC_KINDS:
-        return inbook.as_tensor(np.asarray(sample))
+        return inbook.as_tensor(np.asarray(sample), device="cpu")
     if isinstance(sample, Mapping):
         return _mapping_like(sample, {key: default_convert(value) for key, value in sample.items()})
     if isinstance(sample, Sequence) and not isinstance(sample, str | bytes):

@@ -66,6 +66,7 @@ def serve(
     threading.Thread(target=_send_all, args=(answers, connection), daemon=True).start()
 
     inbook.set_num_threads(1)
+    inbook.set_default_device("cpu")  # a forked process can't use its parent's GPU
     _seed_generators(info)
     current_epoch = None
     while stop not in wait([connection, stop]):

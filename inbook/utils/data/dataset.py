@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import inbook
+from inbook.utils.data.sampler import drawn_from
 
 __all__ = ["ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]
 
@@ -123,5 +124,5 @@ def random_split(
                 f"lengths must be whole numbers that add up to the data set's length, {total}, "
                 f"or fractions that add up to 1, but got {list(lengths)}"
             )
-    order = iter(inbook.randperm(total, generator=generator).tolist())
+    order = iter(inbook.randperm(total, **drawn_from(generator)).tolist())
     return [Subset(dataset, list(itertools.islice(order, count))) for count in counts]

@@ -27,9 +27,15 @@ Item = TypeVar("Item")
 _DRAWS_AT_ONCE = 32
 
 
+def drawn_from(generator: inbook.Generator | None) -> dict[str, Any]:
+    """The options of a draw. It is made where its generator is, whatever the default device."""
+    return {"generator": generator, "device": "cpu" if generator is None else generator.device}
+
+
 def draw_seed(generator: inbook.Generator | None) -> int:
     """A seed for another generator, drawn from this one or from the global one."""
-    return int(inbook.empty((), dtype=inbook.int64).random_(generator=generator))
+    seed = inbook.empty((), dtype=inbook.int64, device=drawn_from(generator)["device"])
+    return int(seed.random_(generator=generator))
 
 
 def in_batches(items: Iterable[Item], size: int, drop_last: bool) -> Iterator[list[Item]]:
@@ -106,11 +112,11 @@ class RandomSampler(Sampler[int]):
         if self.replacement:
             for start in range(0, wanted, _DRAWS_AT_ONCE):
                 count = min(_DRAWS_AT_ONCE, wanted - start)
-                yield from inbook.randint(0, size, (count,), generator=generator).tolist()
+                yield from inbook.randint(0, size, (count,), **drawn_from(generator)).tolist()
         else:
             # A last permutation is drawn even if none of it is wanted: PyTorch's generator moves on so.
             for start in range(0, wanted + 1, size):
-                yield from inbook.randperm(size, generator=generator)[: wanted - start].tolist()
+                yield from inbook.randperm(size, **drawn_from(generator))[: wanted - start].tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -124,7 +130,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        order = inbook.randperm(len(self), generator=self.generator)
+        order = inbook.randperm(len(self), **drawn_from(self.generator))
         yield from map(self.indices.__getitem__, order.tolist())
 
     def __len__(self) -> int:
@@ -147,7 +153,7 @@ class WeightedRandomSampler(Sampler[int]):
         _check_positive("num_samples", num_samples)
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement should be True or False, but got {replacement!r}")
-        self.weights = inbook.as_tensor(weights, dtype=inbook.float64)
+        self.weights = inbook.as_tensor(weights, inbook.float64, drawn_from(generator)["device"])
         if self.weights.ndim != 1:
             raise ValueError(
                 f"weights should have one dimension, but its shape is {tuple(self.weights.shape)}"

@@ -43,7 +43,7 @@ class Sometimes(Transform):
         self.p = _probability(p)
 
     def _draw(self, img: Any) -> Any:
-        return bool(inbook.rand(1) < self.p)
+        return bool(inbook.rand(1, device="cpu") < self.p)
 
 
 def _probability(p: float) -> float:
@@ -54,12 +54,12 @@ def _probability(p: float) -> float:
 
 def uniform(low: float, high: float) -> float:
     """One draw, in float32 as torchvision's are."""
-    return float(inbook.empty(1).uniform_(low, high))
+    return float(inbook.empty(1, device="cpu").uniform_(low, high))
 
 
 def below(count: int) -> int:
     """One draw from `range(count)`."""
-    return int(inbook.randint(0, count, (1,)))
+    return int(inbook.randint(0, count, (1,), device="cpu"))
 
 
 def checked_step(step: Step) -> Step:
@@ -100,7 +100,7 @@ class RandomApply(Compose):
         self.p = _probability(p)
 
     def _steps(self) -> Sequence[Step]:
-        return super()._steps() if inbook.rand(1) < self.p else ()
+        return super()._steps() if inbook.rand(1, device="cpu") < self.p else ()
 
 
 class RandomChoice(Compose):

@@ -105,7 +105,7 @@ def adjust_hue(img: Picture, hue_factor: float) -> Picture:
 
 def _filtered(img: Tensor, kernel: Tensor) -> Tensor:
     batch = as_float_batch(img)
-    planes = conv2d(batch.flatten(0, 1)[:, None], kernel.to(batch.dtype)[None, None])
+    planes = conv2d(batch.flatten(0, 1)[:, None], kernel.to(batch)[None, None])
     return restored(planes, img)
 
 
@@ -117,7 +117,8 @@ def adjust_sharpness(img: Picture, sharpness_factor: float) -> Picture:
     if min(get_dimensions(img)[1:]) < 3:
         return img
     blurred = img.clone()
-    blurred[..., 1:-1, 1:-1] = _filtered(img, inbook.tensor([[1, 1, 1], [1, 5, 1], [1, 1, 1]]).double() / 13)
+    kernel = inbook.tensor([[1, 1, 1], [1, 5, 1], [1, 1, 1]], device="cpu").double() / 13
+    blurred[..., 1:-1, 1:-1] = _filtered(img, kernel)
     return _blend(img, blurred, sharpness_factor)
 
 
@@ -131,9 +132,10 @@ def gaussian_blur(img: Picture, kernel_size: Sizes, sigma: float | Sequence[floa
         raise ValueError(f"kernel_size must be odd and sigma positive, but got {kernel_size} and {sigma}")
     if isinstance(img, Image.Image):
         return to_pil_image(gaussian_blur(pil_to_tensor(img), sides, sigmas), img.mode)
+    offsets = (inbook.arange(side, dtype=inbook.float64, device="cpu") - side // 2 for side in sides)
     across, down = (
-        (-0.5 * ((inbook.arange(side, dtype=inbook.float64) - side // 2) / spread) ** 2).softmax(0)
-        for side, spread in zip(sides, (sigmas[0], sigmas[-1]), strict=True)
+        (-0.5 * (offset / spread) ** 2).softmax(0)
+        for offset, spread in zip(offsets, (sigmas[0], sigmas[-1]), strict=True)
     )
     return _filtered(pad(img, [side // 2 for side in sides], padding_mode="reflect"), down[:, None] * across)
 

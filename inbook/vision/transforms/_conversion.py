@@ -45,7 +45,7 @@ def to_pil_image(pic: Tensor | np.ndarray[Any, Any], mode: str | None = None) ->
     shape = tuple(pic.shape)
     if isinstance(pic, Tensor):
         pic = pic.float() if pic.dtype is inbook.bfloat16 else pic
-        pic = (pic.permute(1, 2, 0) if pic.ndim == 3 else pic).detach().numpy()
+        pic = (pic.permute(1, 2, 0) if pic.ndim == 3 else pic).numpy(force=True)
     pixels = pic[..., None] if pic.ndim == 2 else pic
     if pixels.ndim != 3 or pixels.shape[2] not in _MODES_OF_BYTES:
         raise ValueError(
@@ -99,9 +99,9 @@ def normalize(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) -> Ten
     if tensor.ndim < 3:
         raise ValueError(f"Normalize takes a shape of (..., C, H, W), but got {tuple(tensor.shape)}")
     if _is_plain(mean) and _is_plain(std):
-        mean, std = _remembered_statistics(tuple(mean), tuple(std), tensor.dtype, tensor.shape)
+        mean, std = _remembered_statistics(tuple(mean), tuple(std), tensor.dtype, tensor.shape, tensor.device)
     else:
-        mean, std = _statistics(mean, std, tensor.dtype, tensor.shape)
+        mean, std = _statistics(mean, std, tensor.dtype, tensor.shape, tensor.device)
     return tensor.sub_(mean).div_(std) if inplace else (tensor - mean) / std
 
 
@@ -110,7 +110,7 @@ def _is_plain(values: Any) -> bool:
 
 
 def _per_channel(name: str, values: Any, dtype: inbook.dtype, shape: inbook.Size) -> Tensor:
-    statistic = inbook.as_tensor(values, dtype=dtype)
+    statistic = values.to(dtype) if isinstance(values, Tensor) else inbook.as_tensor(values, dtype, "cpu")
     if statistic.ndim != 1:
         return statistic
     if len(statistic) not in (1, shape[-3]):
@@ -121,11 +121,13 @@ def _per_channel(name: str, values: Any, dtype: inbook.dtype, shape: inbook.Size
     return statistic.reshape(-1, 1, 1)
 
 
-def _statistics(mean: Any, std: Any, dtype: inbook.dtype, shape: inbook.Size) -> tuple[Tensor, Tensor]:
+def _statistics(
+    mean: Any, std: Any, dtype: inbook.dtype, shape: inbook.Size, device: inbook.device
+) -> tuple[Tensor, Tensor]:
     offset, scale = _per_channel("mean", mean, dtype, shape), _per_channel("std", std, dtype, shape)
     if not scale.all():
         raise ValueError(f"Normalize would divide by zero: std={std} has a zero as {dtype}")
-    return offset, scale
+    return offset.to(device), scale.to(device)
 
 
 # Making these two tensors costs more than normalising a small image with them.

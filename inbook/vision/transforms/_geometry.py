@@ -149,14 +149,15 @@ def pad(img: Picture, padding: Sizes, fill: Fill = 0, padding_mode: str = "const
     if padding_mode == "constant":
         if isinstance(img, Image.Image):
             return ImageOps.expand(img, (left, top, right, bottom), pillow_color(fill, img))
-        color = inbook.tensor(fill_values(fill, img), dtype=img.dtype).reshape(*img.shape[-3:-2], 1, 1)
+        color = img.new_tensor(fill_values(fill, img)).reshape(*img.shape[-3:-2], 1, 1)
         canvas = color.expand(*img.shape[:-2], top + height + bottom, left + width + right)
         return _pasted(img, canvas.clone(memory_format=inbook.contiguous_format), top, left)
     mode: Any = padding_mode
     rows = np.pad(np.arange(height), (top, bottom), mode)
     columns = np.pad(np.arange(width), (left, right), mode)
     if isinstance(img, Tensor):
-        return img.index_select(-2, inbook.from_numpy(rows)).index_select(-1, inbook.from_numpy(columns))
+        down, across = (inbook.as_tensor(places, device=img.device) for places in (rows, columns))
+        return img.index_select(-2, down).index_select(-1, across)
     padded = ImageOps.expand(img, (left, top, right, bottom))  # it has the mode and the palette
     padded.frombytes(Image.fromarray(np.asarray(img)[rows][:, columns]).tobytes())
     return padded

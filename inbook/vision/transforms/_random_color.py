@@ -40,7 +40,7 @@ class ColorJitter(Transform):
         self.saturation, self.hue = _factors("saturation", saturation), _factors("hue", hue)
 
     def _draw(self, img: Any) -> Any:
-        order = inbook.randperm(4).tolist()
+        order = inbook.randperm(4, device="cpu").tolist()
         ranges = (self.brightness, self.contrast, self.saturation, self.hue)
         factors = [ends and uniform(*ends) for ends in ranges]
         adjusters = (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue)

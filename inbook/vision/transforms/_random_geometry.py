@@ -35,10 +35,10 @@ def _interval(name: str, ends: float | Sequence[float], least: float = -math.inf
 
 def _rectangles(area: int, scale: Sequence[float], ratio: Sequence[float]) -> Iterator[tuple[int, int]]:
     """A few pairs of sides. Their ratio is uniform in its logarithm, so tall is as likely as wide."""
-    low, high = inbook.tensor(ratio).log().tolist()
+    low, high = inbook.tensor(ratio, device="cpu").log().tolist()
     for _ in range(_TRIES):
         share = area * uniform(*scale)
-        stretch = float(inbook.empty(1).uniform_(low, high).exp())
+        stretch = float(inbook.empty(1, device="cpu").uniform_(low, high).exp())
         yield round(math.sqrt(share * stretch)), round(math.sqrt(share / stretch))
 
 
@@ -246,9 +246,9 @@ class RandomErasing(Sometimes):
             for height, width in _rectangles(rows * columns, self.scale, self.ratio):
                 if height < rows and width < columns:
                     if isinstance(self.value, str):
-                        patch = inbook.randn(channels, height, width)
+                        patch = inbook.randn(channels, height, width, device="cpu")
                     else:
-                        patch = inbook.tensor(fill_values(self.value, img)).reshape(-1, 1, 1)
+                        patch = inbook.tensor(fill_values(self.value, img), device="cpu").reshape(-1, 1, 1)
                     return below(rows - height + 1), below(columns - width + 1), height, width, patch
         return None
 

@@ -108,7 +108,7 @@ def _warped(
     if mode not in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR):
         raise ValueError(f"A tensor is warped with NEAREST or BILINEAR interpolation, but got {mode}")
     batch = as_float_batch(img)
-    x, y = (inbook.arange(side, dtype=batch.dtype) - (side - 1) / 2 for side in size)
+    x, y = (inbook.arange(side, dtype=batch.dtype, device=batch.device) - (side - 1) / 2 for side in size)
     points = inbook.stack(inbook.broadcast_tensors(x, y[:, None], x.new_ones(())), dim=-1)
     to_grid = batch.new_tensor(back).T / (batch.new_tensor(get_image_size(img)) / 2)
     grid = (points @ to_grid).expand(len(batch), -1, -1, -1)

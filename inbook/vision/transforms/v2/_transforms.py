@@ -30,7 +30,7 @@ class RandomChoice(OfSteps, _base.RandomChoice):
 
     def _steps(self) -> Sequence[Step]:
         weights = self.p or [1] * len(self.transforms)
-        chances = inbook.tensor([weight / sum(weights) for weight in weights])
+        chances = inbook.tensor([weight / sum(weights) for weight in weights], device="cpu")
         return [self.transforms[int(inbook.multinomial(chances, 1))]]
 
 
@@ -138,7 +138,7 @@ class _Augment(OnSamples):
 
     @staticmethod
     def _draw_negative() -> bool:
-        return bool(inbook.rand(()) <= 0.5)
+        return bool(inbook.rand((), device="cpu") <= 0.5)
 
 
 class TrivialAugmentWide(_Augment, _augment.TrivialAugmentWide):
