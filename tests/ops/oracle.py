@@ -32,11 +32,13 @@ def dtype_name(tensor):
 
 def to_numpy(tensor):
     """Either framework's tensor, without loss. The clone leaves a hidden layout hidden."""
-    return (tensor.detach().float() if dtype_name(tensor) == "bfloat16" else tensor.detach().clone()).numpy()
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if dtype_name(tensor) == "bfloat16" else tensor.clone()).numpy()
 
 
-def to_inbook(tensor):
-    return inbook.from_numpy(np.array(to_numpy(tensor), order="C")).to(getattr(inbook, dtype_name(tensor)))
+def to_inbook(tensor, device="cpu"):
+    shared = inbook.from_numpy(np.array(to_numpy(tensor), order="C"))
+    return shared.to(getattr(inbook, dtype_name(tensor))).to(device)
 
 
 def assert_same(ours, theirs, *, exactly=False):
@@ -100,7 +102,7 @@ def gradients(framework, outputs, inputs, arrange=LAYOUTS["contiguous"], create_
     outputs = list(outputs)
     seeds = [random_like(output, place) for place, output in enumerate(outputs)]
     pairs = [
-        (output, arrange(seed if framework is torch else to_inbook(seed)))
+        (output, arrange(seed if framework is torch else to_inbook(seed, output.device)))
         for output, seed in zip(outputs, seeds, strict=True)
         if output.requires_grad
     ]

@@ -106,16 +106,20 @@ def row(expression, *inputs, **differences):
     return Row(expression, [x if isinstance(x, Input) else anything(*x) for x in inputs], **differences)
 
 
+def families():
+    names = sorted(path.stem for path in Path(__file__).with_name("table").glob("*.py"))
+    return {name: importlib.import_module(f"tests.ops.table.{name}").ROWS for name in names}
+
+
 def whole_table():
-    families = sorted(path.stem for path in Path(__file__).with_name("table").glob("*.py"))
-    return [each for name in families for each in importlib.import_module(f"tests.ops.table.{name}").ROWS]
+    return [each for rows in families().values() for each in rows]
 
 
-def both_inputs(row, dtype, layout="contiguous"):
+def both_inputs(row, dtype, layout="contiguous", device="cpu"):
     drawn = row.draw(dtype)
     arrangers = [LAYOUTS[layout if x.may_repeat or layout != "expanded" else "sliced"] for x in row.inputs]
     pairs = list(zip(arrangers, drawn, strict=True))
-    return [arrange(to_inbook(x)) for arrange, x in pairs], [arrange(x) for arrange, x in pairs]
+    return [arrange(to_inbook(x, device)) for arrange, x in pairs], [arrange(x) for arrange, x in pairs]
 
 
 def assert_all_same(ours, theirs):
@@ -123,17 +127,16 @@ def assert_all_same(ours, theirs):
         assert_same(mine, other)
 
 
-def check_against_pytorch(row, dtype, layout="contiguous"):
+def check_against_pytorch(row, dtype, layout="contiguous", device="cpu"):
     """Compare values, gradients and what became of the inputs. Return both frameworks' results."""
-    ours, theirs = both_inputs(row, dtype, layout)
+    ours, theirs = both_inputs(row, dtype, layout, device)
     our_leaves, their_leaves = row.track(ours), row.track(theirs)
     got, wanted = row.run(inbook, ours), row.run(torch, theirs)
     assert_all_same([*got, *ours], [*wanted, *theirs])
     assert [x.requires_grad for x in got] == [x.requires_grad for x in wanted]
-    assert_all_same(
-        gradients(inbook, got, our_leaves, LAYOUTS[layout]),
-        gradients(torch, wanted, their_leaves, LAYOUTS[layout]),
-    )
+    found = gradients(inbook, got, our_leaves, LAYOUTS[layout])
+    assert_all_same(found, gradients(torch, wanted, their_leaves, LAYOUTS[layout]))
+    assert {x.device.type for x in (*got, *found)} == {device}
     return got, wanted
 
 
@@ -145,7 +148,10 @@ def check_finite_differences(function, inputs, step=1e-6):
     tracked = [place for place, output in enumerate(outputs) if output.requires_grad]
 
     def total(results):
-        return sum((results[place] * inbook.tensor(weights[place])).sum() for place in tracked)
+        return sum(
+            (results[place] * inbook.tensor(weights[place], device=inputs[0].device)).sum()
+            for place in tracked
+        )
 
     for place, x in enumerate(inputs):
         if not (tracked and x.requires_grad):
@@ -153,7 +159,7 @@ def check_finite_differences(function, inputs, step=1e-6):
         (gradient,) = inbook.autograd.grad(total(outputs), [x], retain_graph=True, allow_unused=True)
         direction = generator.normal(size=tuple(x.shape))
         ahead, behind = (
-            total(function(*inputs[:place], x + inbook.tensor(direction * move), *inputs[place + 1 :])).item()
+            total(function(*inputs[:place], x + x.new_tensor(direction * move), *inputs[place + 1 :])).item()
             for move in (step, -step)
         )
         slope = 0 if gradient is None else (to_numpy(gradient) * direction).sum()

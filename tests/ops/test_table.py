@@ -1,111 +1,40 @@
 """Every row of the table of ops, through every check."""
 
 import pytest
-import torch
 
 import inbook
 from inbook.core.op import ALL_OPS, Kind
 from inbook.core.state import current
-from tests.ops.oracle import DTYPES, FLOATS, LAYOUTS, REFUSALS, assert_same, for_each, gradients, to_inbook
-from tests.ops.rows import (
-    assert_all_same,
-    both_inputs,
-    check_against_pytorch,
-    check_finite_differences,
-    whole_table,
+from tests.ops.checks import (
+    check_dtype,
+    check_half_gradients,
+    check_layout,
+    check_second_derivatives,
+    has_gradient,
+    is_for_floats,
+    layouts_of,
 )
+from tests.ops.oracle import DTYPES, FLOATS, for_each, gradients, to_inbook
+from tests.ops.rows import both_inputs, check_finite_differences, whole_table
 
 TABLE = whole_table()
 each_row = pytest.mark.parametrize("row", TABLE, ids=str)
-
-
-def check_refusal(row, dtype, refusal):
-    """Where PyTorch refuses a dtype, refuse it too, or give the answer that PyTorch gives in float64."""
-    ours, theirs = both_inputs(row, dtype)
-    kind = next(kind for kind in REFUSALS if isinstance(refusal, kind))
-    try:
-        got = row.run(inbook, ours)
-    except kind:
-        return
-    wide = torch.float64 if is_for_floats(row) else torch.int64
-    widened = [x if spec.dtype else x.to(wide) for x, spec in zip(theirs, row.inputs, strict=True)]
-    for mine, other in zip(got, row.run(torch, widened), strict=True):
-        assert_same(mine, other.to(getattr(torch, mine.dtype.name)))
+each_differentiable_row = pytest.mark.parametrize("row", list(filter(has_gradient, TABLE)), ids=str)
 
 
 @each_row
 def test_dtypes(row):
-    def check(dtype):
-        ours, theirs = both_inputs(row, dtype)
-        if row.floats_only and dtype not in FLOATS:
-            with pytest.raises(RuntimeError, match="expected a floating-point input"):
-                row.run(inbook, ours)
-            return
-        if dtype not in FLOATS and any(0 in x.shape for x in ours) and dtype != "int64":
-            return  # PyTorch skips its own dtype checks on empty tensors
-        if dtype == "bool" and any(x.has_gradient and not x.may_repeat for x in row.inputs):
-            return  # two values can't be distinct for long
-        try:
-            wanted = row.run(torch, theirs)
-        except REFUSALS as refusal:
-            assert dtype != "float64" or not is_for_floats(row), f"the row is wrong: {refusal}"
-            check_refusal(row, dtype, refusal)
-        else:
-            assert_all_same(row.run(inbook, ours), wanted)
-
-    for_each(DTYPES, check)
-
-
-def is_for_floats(row):
-    return "bitwise" not in row.expression
-
-
-def strides(tensor):
-    """Those that say where an element is."""
-    return [step for step, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
+    for_each(DTYPES, lambda dtype: check_dtype(row, dtype))
 
 
 @each_row
 def test_layouts_and_gradients(row):
-    def check(layout):
-        got, wanted = check_against_pytorch(row, "float32" if is_for_floats(row) else "int32", layout)
-        for mine, other in zip(got, wanted, strict=True):
-            other = other.contiguous() if row.always_contiguous else other
-            assert not other.numel() or strides(mine) == strides(other), f"{mine.stride()} {other.stride()}"
-
-    has_channels = any(len(x.shape) > 2 for x in row.inputs)
-    for_each(list(LAYOUTS)[: None if has_channels else -2], check)
-
-
-def has_gradient(row):
-    inputs = row.draw("float64")
-    return is_for_floats(row) and row.track(inputs) and any(x.requires_grad for x in row.run(torch, inputs))
-
-
-DIFFERENTIABLE = list(filter(has_gradient, TABLE))
-each_differentiable_row = pytest.mark.parametrize("row", DIFFERENTIABLE, ids=str)
+    for_each(layouts_of(row), lambda layout: check_layout(row, layout))
 
 
 @each_differentiable_row
 def test_half_precision_gradients(row):
-    """Against float64 from the same inputs, since PyTorch's own halves round at every step."""
-
-    def check(dtype):
-        ours, theirs = both_inputs(row, dtype)
-        theirs = [x.double() if x.is_floating_point() else x for x in theirs]
-        our_leaves, their_leaves = row.track(ours), row.track(theirs)
-        got = gradients(inbook, row.run(inbook, ours), our_leaves)
-        wanted = gradients(torch, row.run(torch, theirs), their_leaves)
-        assert_all_same(got, [x.to(getattr(torch, dtype)) for x in wanted])
-
-    for_each(FLOATS[:2], check)
-
-
-def first_derivative(row, framework, inputs):
-    leaves = [x for x in inputs if x.requires_grad]
-    # Squared, so that the gradient arriving at the op depends on the inputs too.
-    outputs = [x * x for x in row.run(framework, inputs)]
-    return gradients(framework, outputs, leaves, create_graph=True)
+    for_each(FLOATS[:2], lambda dtype: check_half_gradients(row, dtype))
 
 
 @each_differentiable_row
@@ -117,17 +46,7 @@ def test_finite_differences(row):
 
 @each_differentiable_row
 def test_second_derivatives(row):
-    if not row.has_second_oracle:
-        inputs, _ = both_inputs(row, "float64")
-        row.track(inputs)
-        check_finite_differences(lambda *inputs: first_derivative(row, inbook, inputs), inputs)
-        return
-    found = []
-    for framework, inputs in zip((inbook, torch), both_inputs(row, "float64"), strict=True):
-        leaves = row.track(inputs)
-        first = first_derivative(row, framework, inputs)
-        found.append([*first, *gradients(framework, first, leaves)])
-    assert_all_same(*found)
+    check_second_derivatives(row)
 
 
 @pytest.mark.parametrize("error", [2, 1.0001, -1, 0])

@@ -26,7 +26,7 @@ ROWS = [
     row("F.conv_transpose1d(a, b, c, 2, 1, 1, 2)", (2, 4, 5), (4, 3, 3), (6,), floats_only=True),
     row("F.one_hot(a), F.one_hot(a, 7)", index((2, 3), 5)),
     row(
-        "[F.embedding_bag(a, b, t.tensor([0, 3, 3]), mode=mode, padding_idx=1) for mode in ('mean', 'max')]",
+        "[F.embedding_bag(a, b, a.new_tensor([0, 3, 3]), mode=m, padding_idx=1) for m in ('mean', 'max')]",
         index((8,), 5),
         (5, 3),
         has_second_oracle=False,

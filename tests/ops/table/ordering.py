@@ -28,7 +28,7 @@ ROWS = [
     row("*a.kthvalue(2), *a.kthvalue(3, 0, True)", distinct(3, 5)),
     row("*a[:, b].mode(), *a.mode(0, True)", distinct(3, 3), index((7,), 3)),
     row(
-        "a.quantile(0.3), a.quantile(t.tensor([0, 0.4, 1], dtype=a.dtype), 1, True)",
+        "a.quantile(0.3), a.quantile(a.new_tensor([0, 0.4, 1]), 1, True)",
         distinct(3, 5),
         always_contiguous=True,
     ),

@@ -30,7 +30,7 @@ ROWS = [
     row("a.take(b)", (3, 4), index((2, 3), 12, -12), always_contiguous=True),
     row("a.take_along_dim(b, 1), a.contiguous().take_along_dim(b.abs())", (3, 4), index((1, 5), 4, -4)),
     row("a.index_fill(1, b, 1), a.index_fill(0, b.abs() % 3, c)", (3, 4), index((4,), 3, -3), ()),
-    row("a.index_copy(1, t.tensor([3, 0]), b)", (3, 4), (3, 2)),
+    row("a.index_copy(1, t.tensor([3, 0], device=a.device), b)", (3, 4), (3, 2)),
     row("a.index_put((b,), c, accumulate=True)", (3, 4), index((5,), 3), (4,)),
     row("a.masked_scatter(b, c)", (3, 4), mask(4), (2, 7)),
     row("*a.hsplit(2), *t.vsplit(a, [1]), *a[0].hsplit([1, 3])", (3, 4)),
