@@ -17,6 +17,7 @@ from inbook._settings import (
 )
 from inbook._tensor import Tensor, is_tensor
 from inbook.autograd.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from inbook.backend.gpu import OutOfMemoryError
 from inbook.backend.threads import get_num_threads, set_num_threads
 from inbook.core.devices import (
     channels_last,
@@ -410,6 +411,7 @@ __all__ = [
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "OutOfMemoryError",
     "ShortTensor",
     "Size",
     "Tensor",
@@ -884,7 +886,9 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"inbook.{name}")
     if name in _HOMES:
-        return getattr(importlib.import_module(f"inbook.{_HOMES[name]}"), name)
+        # Kept, since a compiled step that imports anything can't be replayed.
+        found = globals()[name] = getattr(importlib.import_module(f"inbook.{_HOMES[name]}"), name)
+        return found
     raise no_such_name("inbook", name, __all__)
 
 

@@ -164,6 +164,8 @@ def _lay_out(values: Any, ndim: int, indent: int, write: Callable[[float], str],
 
 def _suffixes(tensor: Tensor) -> Iterator[str]:
     """What a reader could not tell from the numbers."""
+    if tensor.is_cuda:
+        yield f"device='{tensor.device}'"
     empty = tensor.numel() == 0
     if (tensor.ndim != 1) if empty else (_options.edgeitems == 0):
         yield f"size={tuple(tensor.shape)}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from inbook.backend import gpu
 from inbook.backend.library import KernelPlan, lib
 from inbook.core.array import Array
 from inbook.core.plan import Plan
@@ -19,7 +20,7 @@ from inbook.core.tracer import Tracer, announce_escape
 from inbook.graph.names import callers_variables
 from inbook.profiling.chrome import chrome_trace
 from inbook.profiling.report import GROUPINGS, Report, Row
-from inbook.profiling.tallies import Launch, Tallies
+from inbook.profiling.tallies import Launch, Live, Tallies
 from inbook.profiling.text import calls_alone, timings
 
 if TYPE_CHECKING:
@@ -51,11 +52,16 @@ def _caller(frame: FrameType | None) -> tuple[str, Source]:
     return phase, source or innermost
 
 
+def _live() -> Live:
+    runtime = gpu.machine.started
+    return Live(lib.ib_live_bytes(), runtime.pool.used_bytes() if runtime else 0)
+
+
 class _Timer(Tracer):
     """Its clock starts at 0, and stands still while it keeps its own books."""
 
     def __init__(self, state: State) -> None:
-        self.state, self.tallies = state, Tallies(lib.ib_live_bytes())
+        self.state, self.tallies = state, Tallies(_live())
         # While a step is being compiled, every call is followed, so the adding up waits until it is over.
         self._waiting: list[tuple[Any, ...]] = []
         self._zero: int = lib.ib_clock()
@@ -67,14 +73,20 @@ class _Timer(Tracer):
         if not function:
             return 0
         arguments = state.context, kernel.pointer, [array.pointer for array in (*inputs, *outputs)]
+        # A GPU's kernel returns once it is queued, so the queue is emptied on both sides of it.
+        runtime = gpu.machine.started if isinstance(kernel, gpu.GpuKernel) else None
+        if runtime:
+            runtime.wait()
         start = clock()
         status: int = function(*arguments)
+        if runtime:
+            runtime.wait()
         end = clock()
         phase, source = _caller(sys._getframe(1))
         layouts = [array.layout for array in inputs], [array.layout for array in outputs]
         is_in_place = bool(outputs and outputs[0].storage.version)
         where = phase, state.scope, state.source or source
-        figures = start - self._zero, end - self._zero, lib.ib_live_bytes()
+        figures = start - self._zero, end - self._zero, _live()
         self._waiting.append((plan, *layouts, is_in_place, state.grad_enabled, *where, *figures))
         if state.tracer is self:
             self._add_up()
@@ -92,7 +104,7 @@ class _Timer(Tracer):
     def on_replay(self, instructions: Sequence[Any], times: Sequence[int]) -> None:
         start = lib.ib_clock()
         self._add_up()
-        self.tallies.add_replay(instructions, [time - self._zero for time in times], lib.ib_live_bytes())
+        self.tallies.add_replay(instructions, [time - self._zero for time in times], _live())
         self._zero += lib.ib_clock() - start
 
     def report(self) -> Report:
@@ -125,6 +137,7 @@ class Profile:
         if isinstance(state.tracer, _Timer):
             raise RuntimeError("profile: this thread is being profiled already, and profiles don't nest")
         announce_escape("profiles itself; put profile() around the compiled function")
+        gpu.machine.wait()  # for work from before the block
         self._outer, self._timer = state.tracer, _Timer(state)
         state.tracer = self._timer
         return self
@@ -149,7 +162,7 @@ class Profile:
 
     @property
     def peak_bytes(self) -> int:
-        """The most memory that the process's tensors held during any kernel."""
+        """The most memory that the process's tensors held during any kernel; the GPU's, if that was used."""
         return self._report().peak
 
     def table(self, by: str = "op") -> dict[str, list[Any]]:

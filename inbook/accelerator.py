@@ -4,7 +4,7 @@ from inbook import cuda
 from inbook.core.devices import device
 from inbook.core.missing import refusing_others
 
-__all__ = ["current_accelerator", "device_count", "is_available"]
+__all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
 __getattr__ = refusing_others(__name__, __all__)
 
 
@@ -21,3 +21,8 @@ def is_available() -> bool:
 def current_accelerator(check_available: bool = False) -> device | None:
     """Return the kind of accelerator that inbook can use, or None."""
     return device("cuda") if is_available() else None
+
+
+def synchronize(device: device | str | int | None = None, /) -> None:
+    """Wait for the accelerator to finish its work. It is an error if there is none."""
+    cuda.synchronize(device)

@@ -24,6 +24,7 @@ TESTED_IN = {
     "test_alias.py": "alias_torch",
     "diagnose/test_run.py": "watch load_run diagnose",
     "profiling/test_profile.py": "profile",
+    "cuda/test_namespace.py": "OutOfMemoryError",
     "test_printing.py": "set_printoptions",
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",

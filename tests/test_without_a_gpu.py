@@ -1,10 +1,13 @@
 import importlib
-import warnings
+import subprocess
+import sys
+import types
 
 import pytest
 
 import inbook
-from inbook import amp, cuda
+from inbook import cuda
+from inbook.backend import gpu
 from tests.core.twins import as_in_pytorch
 
 
@@ -18,6 +21,8 @@ def test_programs_that_ask_choose_the_cpu():
     assert accelerator.current_accelerator() is None
     assert cuda.memory_allocated() == cuda.max_memory_allocated() == 0
     assert cuda.memory_reserved() == cuda.max_memory_reserved() == 0
+    cuda.reset_peak_memory_stats()
+    assert (cuda.is_initialized(), cuda.get_rng_state_all()) == (False, [])
 
 
 def test_choosing_the_cpu_changes_nothing():
@@ -40,6 +45,13 @@ def test_there_is_one_process():
     "call",
     [
         cuda.synchronize,
+        cuda.init,
+        cuda.current_device,
+        cuda.get_device_name,
+        cuda.get_rng_state,
+        cuda.mem_get_info,
+        cuda.Event,
+        cuda.device(0).__enter__,
         lambda: cuda.set_device(0),
         lambda: inbook.ones(1).cuda(),
         lambda: inbook.set_default_device("cuda"),
@@ -52,11 +64,54 @@ def test_what_needs_a_gpu_says_so(call):
         call()
 
 
+def counting(get_device_count):
+    runtime = types.SimpleNamespace(getDeviceCount=get_device_count)
+    return types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime))
+
+
+def no_driver():
+    raise RuntimeError("cudaErrorInsufficientDriver: CUDA driver version is insufficient")
+
+
+@pytest.mark.parametrize(
+    "is_built, cupy, cause",
+    [
+        (False, counting(lambda: 1), "built with no nvcc"),
+        (True, None, "CuPy can't be imported .* `cuda` extra"),
+        (True, counting(no_driver), "finds no GPU .cudaErrorInsufficientDriver"),
+        (True, counting(lambda: 0), "finds no GPU$"),
+    ],
+    ids=["no library", "no CuPy", "no driver", "no GPU"],
+)
+def test_the_error_names_what_is_missing(monkeypatch, tmp_path, is_built, cupy, cause):
+    if is_built:
+        (tmp_path / "library").touch()
+    monkeypatch.setenv("INBOOK_CUDA_KERNELS", str(tmp_path / "library"))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(gpu, "machine", gpu.Machine())
+    with pytest.raises(RuntimeError, match=cause):
+        inbook.ones(1).cuda()
+    assert not (cuda.is_available() or inbook.backends.cuda.is_built() or inbook.version.cuda)
+
+
+def test_cupy_is_imported_only_when_a_gpu_is_asked_for(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("print('CuPy'); raise OSError('a broken installation')")
+    monkeypatch.setenv("INBOOK_CUDA_KERNELS", str(tmp_path / "cupy.py"))
+    program = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r});"
+        "import inbook.cuda, inbook.backends, inbook.version;"
+        "print(inbook.tensor(range(2)), inbook.cuda.memory_allocated()); print(inbook.cuda.is_available())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert output.splitlines() == ["tensor([0, 1]) 0", "CuPy", "False"]
+
+
 @as_in_pytorch
 def test_seeding_the_gpu_leaves_the_cpu_alone(T):
     T.random.manual_seed(1)
     T.cuda.manual_seed(2)
     T.cuda.manual_seed_all(3)
+    T.cuda.seed_all()
     T.mps.manual_seed(4)
     T.cuda.empty_cache()
     T.cuda.set_device(-1)
@@ -108,14 +163,6 @@ def test_mixed_precision_for_a_gpu_switches_itself_off(make):
     scaler.load_state_dict(scaler.state_dict())
     assert (loss.dtype, weight.tolist()) == (inbook.float32, [0.5, 0.5])
     assert (scaler.is_enabled(), scaler.get_scale()) == (False, 1)
-
-
-@pytest.mark.parametrize("kind", [amp.autocast, amp.GradScaler])
-def test_mixed_precision_on_the_cpu_is_refused(kind):
-    with pytest.raises(NotImplementedError, match="enabled=False"):
-        kind("cpu")
-    with warnings.catch_warnings(action="error"):
-        kind("cpu", enabled=False)
 
 
 def test_the_distributed_wrapper_can_be_named_but_not_made():

@@ -6,6 +6,7 @@ reused without waiting.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import importlib
@@ -13,7 +14,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from inbook.backend.library import FOLDER, CData, KernelPlan, ffi, lib
@@ -22,6 +23,9 @@ from inbook.backend.library import FOLDER, CData, KernelPlan, ffi, lib
 Accuser: TypeAlias = Callable[[int, int, int], Exception]
 
 MOST_ACCUSERS = 4096  # of the latest launches that may yet fault
+DEFAULT_STREAM = 1  # as DLPack and the CUDA array interface number it
+_BYTES, _POINTER = ffi.typeof("char[]"), ffi.typeof("char *")
+allows_tf32 = ffi.new("int *")  # the library reads it at each matrix product
 
 
 class OutOfMemoryError(MemoryError, RuntimeError):
@@ -49,7 +53,7 @@ class Machine:
             return 0, "inbook was built with no nvcc on the PATH; install it again where there is one"
         try:
             cupy = importlib.import_module("cupy")
-        except ImportError as error:
+        except Exception as error:  # a broken installation can fail in any way
             return 0, f"CuPy can't be imported ({error}); install inbook's `cuda` extra"
         try:
             return cupy.cuda.runtime.getDeviceCount(), "the driver finds no GPU"
@@ -59,21 +63,33 @@ class Machine:
     def count(self) -> int:
         return self._found[0]
 
-    def choose(self, index: int | None) -> None:
-        """Check that a GPU can be used. The first that is used is the only one."""
+    @property
+    def cupy(self) -> Any:
+        self.require(None)
+        return importlib.import_module("cupy")
+
+    def require(self, index: int | None) -> None:
         count, why_not = self._found
         name = "cuda" if index is None else f"cuda:{index}"
         if not count:
             raise RuntimeError(f"there is no {name} device, only the CPU: {why_not}")
+        if index is not None and not 0 <= index < count:
+            raise RuntimeError(f"there is no {name} device: the GPUs are numbered 0 to {count - 1}")
+
+    def choose(self, index: int | None) -> None:
+        """Check that a GPU can be used. The first that is used is the only one."""
+        self.require(index)
         if index is None or index == self.index:
             return
-        if index >= count:
-            raise RuntimeError(f"there is no {name} device: the GPUs are numbered 0 to {count - 1}")
         if self.started:
             raise RuntimeError(
-                f"can't use {name}: a process uses one GPU, and this one has cuda:{self.index}"
+                f"can't use cuda:{index}: a process uses one GPU, and this one has cuda:{self.index}"
             )
         self.index = index
+
+    def wait(self) -> None:
+        if self.started is not None:
+            self.started.wait()
 
     def runtime(self) -> Runtime:
         if self.started is None:
@@ -89,9 +105,10 @@ machine = Machine()
 def _cublas_path() -> Any:
     finder = importlib.import_module("cuda.pathfinder")
     try:
-        return os.fsencode(finder.load_nvidia_dynamic_lib("cublas").abs_path)
+        path = finder.load_nvidia_dynamic_lib("cublas").abs_path
     except finder.DynamicLibNotFoundError:
-        return ffi.NULL  # products then run on our own kernel
+        path = None  # products then run on our own kernel
+    return os.fsencode(path) if path else ffi.NULL
 
 
 class _PerThread(threading.local):
@@ -104,7 +121,12 @@ class Runtime:
     def __init__(self, path: str, index: int) -> None:
         self.cupy, self.index = importlib.import_module("cupy"), index
         self.thread = _PerThread(self.cupy.cuda.Device(index))
-        self.lib, self.pool, self.peak_bytes = ffi.dlopen(path), self.cupy.cuda.MemoryPool(), 0
+        # A pool of our own, since CuPy's hands a freed block to whichever stream it was made under.
+        self.lib, self.pool = ffi.dlopen(path), self.cupy.cuda.MemoryPool()
+        self.peak_bytes = self.peak_reserved = 0
+        # The finaliser only drops CuPy's pointer. One written in Python could swallow a Ctrl-C.
+        self._blocks: dict[CData, Any] = {}
+        self._allocator = ffi.new_allocator(self._take_block, self._blocks.pop, False)
         # The device writes here directly, so that looking for a fault takes no copy.
         self._pinned = self.cupy.cuda.alloc_pinned_memory(ffi.sizeof("ib_fault"))
         self._fault = ffi.cast("ib_fault *", self._pinned.ptr)
@@ -113,23 +135,33 @@ class Runtime:
         self.recent: deque[Accuser] = deque(maxlen=MOST_ACCUSERS)
         self.lib.ib_start_gpu(index, self._fault, _cublas_path())
         self._waiting = GpuKernel(self, "download", (), [0])
+        following = GpuKernel(self, "follow_tf32_setting", (), ())
+        following.function(ffi.new("ib_context *"), following.pointer, [allows_tf32])
 
     def allocate(self, size: int) -> CData:
         _ = self.thread.scratch  # a thread's first look makes our GPU its current one
         try:
-            memory = self.pool.malloc(size)
+            return self._allocator(_BYTES, size)
         except (MemoryError, OverflowError):
-            memory = self._allocate_after_tidying(size)
+            return self._allocate_after_tidying(size)
+
+    def _take_block(self, size: int) -> CData:
+        memory = self.pool.malloc(size or 1)  # an empty block would be NULL, which means an absent operand
         if (used := self.pool.used_bytes()) > self.peak_bytes:
             self.peak_bytes = used
-        # The finaliser only holds CuPy's pointer. One written in Python could swallow a Ctrl-C.
-        return ffi.gc(ffi.cast("char *", memory.ptr), [memory].count)
+            self.note_reserved()
+        self._blocks[pointer := ffi.cast(_POINTER, memory.ptr)] = memory
+        return pointer
 
-    def _allocate_after_tidying(self, size: int) -> Any:
+    def note_reserved(self) -> int:
+        self.peak_reserved = max(self.peak_reserved, self.pool.total_bytes())
+        return self.peak_reserved
+
+    def _allocate_after_tidying(self, size: int) -> CData:
         gc.collect()
         self.cupy.get_default_memory_pool().free_all_blocks()
         try:
-            return self.pool.malloc(size)
+            return self._allocator(_BYTES, size)
         except (MemoryError, OverflowError):
             raise OutOfMemoryError(
                 f"CUDA out of memory: could not allocate {size / 2**30:,.1f} GiB ({size:,} bytes), with "
@@ -137,8 +169,6 @@ class Runtime:
             ) from None
 
     def grow_scratch(self, context: CData, size: int) -> None:
-        if context.stream:
-            raise RuntimeError("a kernel needs more scratch memory in a graph than it did before")
         context.gpu_scratch, context.gpu_scratch_bytes, self.thread.scratch = ffi.NULL, 0, None
         context.gpu_scratch = self.thread.scratch = self.allocate(size)
         context.gpu_scratch_bytes = size
@@ -156,6 +186,19 @@ class Runtime:
     def wait(self) -> None:
         """Until the GPU has done all that it was given."""
         self._waiting.function(ffi.new("ib_context *"), self._waiting.pointer, [ffi.NULL] * 2)
+
+    @contextlib.contextmanager
+    def faults_apart(self) -> Iterator[None]:
+        """For a tool's own work. An earlier fault is kept for the user's next read, and its own are not."""
+        record, stream = ffi.buffer(self._fault), self.cupy.cuda.Stream.null
+        stream.synchronize()
+        earlier, self._fault.status = record[:], 0
+        _kept = self.accusers.get(self._fault.ticket)
+        try:
+            yield
+        finally:
+            stream.synchronize()
+            record[:] = earlier
 
     def has_kernel(self, name: str) -> bool:
         return bool(self.lib.ib_find_kernel(name.encode()))
@@ -185,6 +228,10 @@ class GpuKernel(KernelPlan):
         self.pointer.on_host = sum(1 << operand for operand in on_host)
         if name:
             self.function = _launcher(runtime, name, accuse)
+        if name.startswith(("convolution", "attention")):
+            from inbook.backend.cudnn import preferring_cudnn  # which launches kernels of its own
+
+            self.function = preferring_cudnn(self)
 
 
 def _launcher(runtime: Runtime, name: str, accuse: Callable[[], Accuser] | None) -> Callable[..., int]:

@@ -1,6 +1,7 @@
 """The settings of matrix products on NVIDIA GPUs."""
 
 from inbook import _settings
+from inbook.backend import gpu
 from inbook.core.missing import refusing_others
 
 __all__ = ["is_built", "matmul"]
@@ -24,5 +25,5 @@ matmul = _Matmul()
 
 
 def is_built() -> bool:
-    """Return whether this build has kernels for NVIDIA GPUs."""
-    return False
+    """Return whether this build has kernels for NVIDIA GPUs, and one to run them on."""
+    return gpu.machine.count() > 0

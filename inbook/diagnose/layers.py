@@ -72,7 +72,7 @@ class LayerFinder:
         elif _rectifies(vertex, self.vertices) and value.ndim and value.numel():
             units = 1 if has_channels and value.ndim > 2 else value.ndim - 1
             others = [dim for dim in range(value.ndim) if dim != units]
-            fired = ((value.amax(others) if others else value) != 0).numpy()
+            fired = ((value.amax(others) if others else value) != 0).numpy(force=True)
             rows = value.shape[0] if others else 1
             earlier, before = self.study.fired.get(layer.name, (fired, 0))  # in a recurrent net's last turn
             if earlier.shape == fired.shape:
@@ -88,7 +88,7 @@ def _leading(account: Account) -> Array:
     )
     if array.layout.numel <= most or not array.layout.is_dense or array.layout.hidden:
         return array
-    return array.view(contiguous(array.layout.dtype, (most,)), 0)
+    return array.view(contiguous(array.layout.dtype, (most,)).on(array.layout.on_gpu), 0)
 
 
 class Snapshot:

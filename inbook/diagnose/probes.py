@@ -28,9 +28,9 @@ _RESHAPES = {"view", "permute", "transpose", "copy"}
 def _moved(before: Tensor, after: Tensor) -> np.ndarray:
     """Which elements differ by more than rounding could explain."""
     if not before.is_floating_point():
-        return (before != after).numpy()
+        return (before != after).numpy(force=True)
     gap = (before - after).abs().nan_to_num(0.0, 0.0, 0.0)
-    return (gap > gap.max() * 1e-4).numpy() if gap.numel() else np.zeros(gap.shape, bool)
+    return (gap > gap.max() * 1e-4).numpy(force=True) if gap.numel() else np.zeros(gap.shape, bool)
 
 
 class Experiment:
@@ -232,7 +232,7 @@ def _shift_between(inputs: np.ndarray, targets: np.ndarray) -> tuple[int, tuple[
 
 
 def _numbers(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().to(dtypes.float64, copy=True).numpy()
+    return tensor.detach().to(dtypes.float64, copy=True).numpy(force=True)
 
 
 def find_shift(flow: Dataflow, arguments: Sequence[Operand], target: Operand) -> Shift | None:

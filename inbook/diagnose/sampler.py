@@ -6,11 +6,12 @@ import math
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from inbook._tensor import Tensor
+from inbook.backend import gpu
 from inbook.core.node import Node
 from inbook.core.source import LayerNames
 from inbook.core.state import current, observed_by
@@ -79,7 +80,8 @@ class Sampler:
         outer = state.grad_enabled, state.scope
         try:
             state.grad_enabled, state.scope = False, None
-            yield
+            with gpu.machine.started.faults_apart() if gpu.machine.started else nullcontext():
+                yield
         except Exception as error:
             if not self._has_failed:
                 self._has_failed = True

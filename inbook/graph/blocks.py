@@ -1,13 +1,17 @@
 """Thins the visible part of a tensor down to what a screen can show, and loses no NaN or infinity."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from inbook._tensor import Tensor
 from inbook.core.array import Array
 from inbook.core.dtypes import dtype
-from inbook.graph.elements import decoded, distinct, stored
+from inbook.core.state import observed_by
+from inbook.core.tensor_base import made_here
+from inbook.graph.elements import decoded, distinct, part_of, stored
+from inbook.ops.joining import cat
 
 MOST_AT_ONCE = 2**20  # bounds the temporary memory
 
@@ -42,13 +46,32 @@ def _extremes(part: np.ndarray, steps: Sequence[int], kind: dtype) -> tuple[np.n
     return np.minimum(*lows), np.maximum(*highs)
 
 
+def _extreme_on_gpu(array: Array, steps: Sequence[int], reduce: Callable[..., Tensor]) -> np.ndarray:
+    """One of `_extremes`, so that only the cells' figures cross to the host."""
+    cells = made_here(array, "show")
+    with observed_by(None):
+        for axis in sorted(range(cells.ndim), key=lambda axis: -steps[axis]):
+            size, step = cells.shape[axis], steps[axis]
+            if size > 1 and step > 1:
+                whole, rest = cells.split([size - size % step, size % step], axis)
+                pieces = (
+                    [reduce(whole.unflatten(axis, (size // step, step)), axis + 1)] if size >= step else []
+                )
+                cells = cat(pieces + ([reduce(rest, axis, True)] if size % step else []), axis)
+    return decoded(stored(cells._array), array.layout.dtype)
+
+
 def read_block(array: Array, steps: Sequence[int], scans: bool) -> Block:
     """Cut an array into cells of `steps`. Unless it `scans`, it reads only each cell's first element."""
-    kind = array.layout.dtype
-    values = decoded(stored(array)[tuple(slice(None, None, step) for step in steps)].copy(), kind)
+    layout, kind = array.layout, array.layout.dtype
+    shape = [-(-size // step) for size, step in zip(layout.shape, steps, strict=True)]
+    strides = [stride * step for stride, step in zip(layout.strides, steps, strict=True)]
+    values = decoded(stored(part_of(array, shape, strides)).copy(), kind)
     if not scans or max(steps) == 1:
         return Block(values, values, values)
-    lows, highs = (
-        np.broadcast_to(end, values.shape) for end in _extremes(stored(distinct(array)), steps, kind)
-    )
+    if layout.on_gpu:
+        ends = tuple(_extreme_on_gpu(distinct(array), steps, each) for each in (Tensor.amin, Tensor.amax))
+    else:
+        ends = _extremes(stored(distinct(array)), steps, kind)
+    lows, highs = (np.broadcast_to(end, values.shape) for end in ends)
     return Block(np.where(np.isfinite(highs), np.where(np.isfinite(lows), values, lows), highs), lows, highs)

@@ -1,4 +1,4 @@
-"""Reads a tensor of any size a little at a time. It bypasses `apply`, and leaves the memory as it is."""
+"""Reads a tensor of any size a little at a time. No observer hears, and the memory stays as it is."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from inbook import _printing
 from inbook.core import dtypes
 from inbook.core.array import Array
 from inbook.core.layout import strided
+from inbook.core.state import observed_by
 from inbook.core.tensor_base import made_here
 from inbook.graph.statistics import Statistics, measure
-from inbook.ops.exchange import _Exported, array_from_numpy
+from inbook.ops.exchange import _Exported, array_from_numpy, on_host
+from inbook.ops.indexing import index_select
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -25,12 +27,12 @@ SAMPLED = 2**16
 
 def part_of(array: Array, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Array:
     """Another walk over the same memory. The strides are the true ones, even for a hidden layout."""
-    return array.view(strided(array.layout.dtype, shape, strides), offset)
+    return array.view(strided(array.layout.dtype, shape, strides, on_gpu=array.layout.on_gpu), offset)
 
 
 def stored(array: Array) -> np.ndarray:
-    """The array's own memory. `decoded` makes numbers of a piece of it."""
-    return np.asarray(_Exported(array))
+    """The array's own memory, or a copy of the GPU's. `decoded` makes numbers of a piece of it."""
+    return np.asarray(_Exported(on_host(array)))
 
 
 def decoded(values: np.ndarray, dtype: dtypes.dtype) -> np.ndarray:
@@ -62,8 +64,12 @@ def sample(array: Array, most: int = SAMPLED) -> np.ndarray:
     for size, stride in zip(layout.shape, layout.strides, strict=True):
         places, index = np.divmod(places, size)
         offsets += index * stride
-    memory = stored(part_of(array, [layout.nbytes // layout.dtype.itemsize], [1]))
-    return decoded(memory[offsets], layout.dtype)
+    memory = part_of(array, [layout.nbytes // layout.dtype.itemsize], [1])
+    if not layout.on_gpu:
+        return decoded(stored(memory)[offsets], layout.dtype)
+    with observed_by(None):
+        chosen = made_here(array_from_numpy(offsets), "show").cuda()
+        return decoded(stored(index_select(made_here(memory, "show"), 0, chosen)._array), layout.dtype)
 
 
 def _measured(array: Array) -> Statistics:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from inbook.autograd.engine import ancestors
@@ -19,6 +18,7 @@ from inbook.core.source import Cut
 from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, edge_of
 from inbook.graph.builder import GraphBuilder
+from inbook.graph.clock import when_done
 from inbook.graph.names import Named, key_of, member_names, model_names, outermost_modules, variable_names
 from inbook.graph.side_pass import fill_gradients
 from inbook.graph.statistics import measure
@@ -43,10 +43,10 @@ class Recorder:
         self._named: dict[int, object] = {}
         self._alive: list[object] = []
         self._by_memory: dict[object, Edge] = {}
-        self._clock = perf_counter()
+        self._clock = when_done()
 
     def __call__(self, op: Op, inputs: Sequence[Any], _: object, results: Sequence[Tensor]) -> None:
-        seconds, builder = perf_counter() - self._clock, self.builder
+        seconds, builder = when_done() - self._clock, self.builder
         if not results:
             return
         self._learn_names()
@@ -74,7 +74,7 @@ class Recorder:
             self.journal.fresh.add(id(first._array.storage))
         for operand in tensors_in(inputs):
             self._describe_start(operand)
-        self._clock = perf_counter()
+        self._clock = when_done()
 
     def _learn_names(self) -> None:
         """A function's modules come to light as they run, and so do a lazy layer's weights."""
@@ -204,8 +204,8 @@ def record_if_any(
 
 def _random_pull(output: Tensor) -> Tensor:
     # A plain sum won't do: that of a softmax or of a normalised layer has no gradient.
-    noise = randn(output.shape, dtype=output.dtype, generator=Generator().manual_seed(0))
-    return noise / max(output.numel(), 1)
+    noise = randn(output.shape, dtype=output.dtype, device="cpu", generator=Generator().manual_seed(0))
+    return (noise / max(output.numel(), 1)).to(output.device)
 
 
 def _leading_to_results(graph: Graph) -> Graph:

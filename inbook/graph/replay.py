@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from inbook.autograd.grad_mode import no_grad
+from inbook.backend import gpu
 from inbook.core.apply import apply_all
 from inbook.core.node import Leaf, Node, OpNode
 from inbook.core.plan import Plan
 from inbook.core.tensor_base import wrap
 from inbook.graph.builder import GraphBuilder
+from inbook.graph.clock import when_done
 from inbook.graph.names import key_of, untracked_key
 from inbook.graph.statistics import Statistics, measure
 from inbook.ops.copying import clone
@@ -61,7 +62,9 @@ def _run_again(node: Node, known: dict[object, Tensor]) -> Tensor | None:
         else:
             operands[position] = clone(tensor) if position in plan.written else tensor
     try:
-        return apply_all(plan.op, operands, plan.attributes)[0]
+        result = apply_all(plan.op, operands, plan.attributes)[0]
+        gpu.machine.wait()
+        return result
     except RuntimeError:  # an index that has changed since
         return None
 
@@ -98,13 +101,13 @@ def fill_values(builder: GraphBuilder, result: Tensor, is_intact: bool) -> list[
     uses = Counter(node.inputs[position] for node in nodes for position in node.tracked)
     held, replayed, again = known | {key_of(result): result}, set[Node](), None
     for node in nodes:
-        start = perf_counter()
+        start = when_done()
         again = node.variable if isinstance(node, Leaf) else _run_again(node, known)
         vertex = builder.vertices[builder.places[node]]
         if again is not None:
             known[node, 0] = again
         if again is not None and not isinstance(node, Leaf):
-            vertex.forward_seconds = perf_counter() - start
+            vertex.forward_seconds = when_done() - start
             replayed.add(node)
         for output, value in enumerate(vertex.outputs):
             if (node, output) in known:

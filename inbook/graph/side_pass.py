@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from inbook.autograd.anomaly_mode import set_detect_anomaly
@@ -14,6 +13,7 @@ from inbook.core.layout import Layout
 from inbook.core.node import Edge, Leaf, Node
 from inbook.core.op import Patch
 from inbook.graph.builder import GraphBuilder
+from inbook.graph.clock import when_done
 from inbook.graph.statistics import measure
 from inbook.graph.structure import Arrival
 
@@ -47,9 +47,9 @@ class _MeasuringPass(BackwardPass):
 
     def _step(self, node: Node, gradients: list[Any], wanted: Sequence[int]) -> None:
         self.sender = sender = self.builder.places[node]
-        self.measuring_seconds, start = 0.0, perf_counter()
+        self.measuring_seconds, start = 0.0, when_done()
         super()._step(node, gradients, wanted)
-        self.builder.vertices[sender].backward_seconds = perf_counter() - start - self.measuring_seconds
+        self.builder.vertices[sender].backward_seconds = when_done() - start - self.measuring_seconds
         # Leaves come last in the queue, and their gradients would all be held until then.
         for position in wanted:
             self.waiting[edge := node.inputs[position]] -= 1
@@ -68,13 +68,13 @@ class _MeasuringPass(BackwardPass):
     def _arrived(self, edge: Edge, share: Tensor) -> None:
         if self.uses[edge] < 2 or self.sender is None:
             return
-        start, value, total = perf_counter(), self.builder.value(edge), self.totals[edge][0]
+        start, value, total = when_done(), self.builder.value(edge), self.totals[edge][0]
         arrivals = value.arrivals = value.arrivals or []
         is_quick = len(arrivals) < MOST_RUNNING_TOTALS or total.numel() <= SMALL
         arrivals.append(
             Arrival(self.sender, measure(share).figure, measure(total).figure if is_quick else None)
         )
-        self.measuring_seconds += perf_counter() - start
+        self.measuring_seconds += when_done() - start
 
 
 def fill_gradients(builder: GraphBuilder, roots: Sequence[tuple[Edge, Tensor]], caller: str) -> list[str]:

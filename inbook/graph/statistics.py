@@ -8,8 +8,9 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from inbook.backend import gpu
 from inbook.backend.library import CData, KernelPlan, ffi
-from inbook.core.layout import Layout, walk
+from inbook.core.layout import Layout, Walk, walk
 from inbook.core.state import current
 
 if TYPE_CHECKING:
@@ -57,18 +58,39 @@ class Statistics(NamedTuple):
         ]
 
 
+def _kernel(name: str, walks: Sequence[Walk], attribute: int, on_gpu: bool) -> KernelPlan:
+    if on_gpu:
+        return gpu.GpuKernel(gpu.machine.runtime(), name, walks, [attribute])
+    return KernelPlan(name, walks, [attribute])
+
+
+@functools.lru_cache(maxsize=64)
+def _download_plan(size: int) -> KernelPlan:
+    return _kernel("download", (), size, True)
+
+
+def _fill(record: CData, plan: KernelPlan, pointers: list[CData]) -> None:
+    """Run a kernel that has `record` among its operands. The GPU is given a twin of that, to copy back."""
+    context = current.state.context
+    if type(plan) is KernelPlan:
+        plan.function(context, plan.pointer, pointers)
+        return
+    twin, download = gpu.machine.runtime().allocate(ffi.sizeof(record)), _download_plan(ffi.sizeof(record))
+    plan.function(context, plan.pointer, [twin if each is record else each for each in pointers])
+    download.function(context, download.pointer, (twin, record))
+
+
 @functools.lru_cache(maxsize=1024)
 def _plan(layout: Layout, roughly: bool) -> KernelPlan:
     order = layout.order if layout.numel > MOST_LISTED else None
-    return KernelPlan("measure", [walk(layout, order=order)], [roughly])
+    return _kernel("measure", [walk(layout, order=order)], roughly, layout.on_gpu)
 
 
 def measure(tensor: Tensor, roughly: bool = False) -> Statistics:
     """The figures of a tensor of any dtype and layout; `roughly`, from 512 of its elements."""
     array, record = tensor._array, ffi.new(_RECORD)
     layout, pointer = array.layout, array.pointer
-    plan = _plan(layout, roughly)
-    plan.function(current.state.context, plan.pointer, (pointer, record))
+    _fill(record, _plan(layout, roughly), [pointer, record])
     count = layout.numel
     numbers = tuple(ffi.unpack(record + _FIGURES.size // 8, count)) if count <= MOST_LISTED else ()
     return Statistics._make((count, *_FIGURES.unpack_from(ffi.buffer(record)), numbers))
@@ -79,15 +101,31 @@ def _distances_plan(layouts: tuple[Layout, ...], has_others: bool) -> KernelPlan
     count = len(layouts) // (1 + has_others)
     orders = [layout.order for layout in layouts[:count]] * (1 + has_others)
     walks = [walk(each, order=order) for each, order in zip(layouts, orders, strict=True)]
-    return KernelPlan("distances", walks, [count])
+    return _kernel("distances", walks, count, any(layout.on_gpu for layout in layouts))
 
 
 def distances(arrays: Sequence[Array], others: Sequence[Array] = ()) -> list[float]:
     """Each array's Euclidean distance from its fellow among `others`, or else from zero, in one call."""
     found, every = ffi.new("double[]", len(arrays)), (*arrays, *others)
+    if len({array.layout.on_gpu for array in every}) > 1:
+        return _distances_on_both(arrays, others)
     plan = _distances_plan(tuple([array.layout for array in every]), bool(others))
-    plan.function(current.state.context, plan.pointer, [found, *[array.pointer for array in every]])
+    _fill(found, plan, [found, *[array.pointer for array in every]])
     return list(found)
+
+
+def _distances_on_both(arrays: Sequence[Array], others: Sequence[Array]) -> list[float]:
+    """A model may be split between the devices, or be moved while it is watched."""
+    fellows = [
+        y if y.layout.on_gpu is x.layout.on_gpu else y.converted(y.layout.like().on(x.layout.on_gpu))
+        for x, y in zip(arrays, others, strict=False)
+    ]
+    found: dict[int, float] = {}
+    for on_gpu in (False, True):
+        places = [place for place, array in enumerate(arrays) if array.layout.on_gpu is on_gpu]
+        part = distances([arrays[at] for at in places], [fellows[at] for at in places if fellows])
+        found.update(zip(places, part, strict=True))
+    return [found[place] for place in range(len(arrays))]
 
 
 class GradientCheck:
@@ -104,6 +142,10 @@ class GradientCheck:
                 layouts.append(gradient._array.layout)
                 pointers.append(gradient._array.pointer)
         if layouts != self._layouts:
+            if any(layout.on_gpu for layout in layouts):
+                return (
+                    sum(distances([x._grad._array for x in self.tensors if x._grad is not None])) < math.inf
+                )
             self._layouts, self._plan = layouts, _distances_plan(tuple(layouts), False)
             pointers[0] = self._found = ffi.new("double[]", len(layouts))
         if not layouts:

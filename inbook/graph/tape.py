@@ -19,7 +19,7 @@ from inbook.core.plan import Plan
 from inbook.core.source import Origin
 from inbook.core.state import Scope, current
 from inbook.core.tensor_base import TensorBase, wrap
-from inbook.ops.copying import clone
+from inbook.ops.copying import TRANSFER, clone
 from inbook.ops.in_place import apply_in_place
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class Entry(NamedTuple):
 
     @property
     def name(self) -> str:
+        if self.op is TRANSFER:  # to a detector, a change of device is like one of dtype
+            return "copy"
         return self.op.name if self.op else self.origin[0]
 
 

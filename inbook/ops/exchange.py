@@ -1,12 +1,12 @@
-"""Sharing memory with NumPy and, through DLPack, with other libraries; and reading values into Python."""
+"""Sharing memory with NumPy, CuPy and whatever speaks DLPack; and reading values into Python."""
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inbook.backend import gpu
 from inbook.backend.library import ffi
 from inbook.core import dtypes
 from inbook.core.array import Array, Storage, announced
@@ -15,6 +15,8 @@ from inbook.core.layout import contiguous, strided
 from inbook.core.listener import announce_read
 from inbook.core.tensor_base import edge_of, made_here
 from inbook.core.tracer import announce_escape
+from inbook.ops import dlpack
+from inbook.ops.borrowing import loan_by_dlpack
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -65,18 +67,19 @@ def from_numpy(ndarray: np.ndarray, /) -> Tensor:
     )
 
 
-def from_stored_bits(values: np.ndarray, dtype: dtypes.dtype) -> Tensor:
-    """A copy of what `shared_ndarray` gave for a tensor of this dtype."""
+def from_stored_bits(values: np.ndarray, dtype: dtypes.dtype, was_on_gpu: bool) -> Tensor:
+    """A copy of what `shared_ndarray` gave for a tensor of this dtype. It goes back to a GPU if it can."""
+    on_gpu = was_on_gpu and gpu.machine.count() > 0
     array = array_from_numpy(values.astype(_TYPE_STRINGS[dtype], copy=False), dtype)
-    return made_here(array.converted(array.layout.like()), "load")
+    return made_here(array.converted(array.layout.like().on(on_gpu)), "load")
 
 
 class _Exported:
     """Shows NumPy an array's memory, and keeps it alive for as long as NumPy holds it."""
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, is_never_read: bool = False) -> None:
         layout, self.pointer, self.storage = array.layout, array.pointer, array.storage
-        if layout.on_gpu:
+        if layout.on_gpu and not is_never_read:
             raise TypeError("NumPy can't reach a tensor on the GPU; copy it with .cpu() first")
         self.__array_interface__ = {
             "version": 3,
@@ -96,7 +99,8 @@ def export(array: Array) -> None:
 
 
 def shared_ndarray(array: Array) -> np.ndarray:
-    export(array)
+    if not array.layout.on_gpu:  # which is refused
+        export(array)
     return np.asarray(_Exported(array))
 
 
@@ -144,28 +148,68 @@ def item(self: Tensor) -> Any:
     return value
 
 
-# NumPy makes and reads the DLPack capsules. For bfloat16, the type code inside is relabelled on the way.
-_DLPACK_INTEGER, _DLPACK_BFLOAT = 0, 4
-_TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+def cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    """Describe a tensor on the GPU to CuPy or Numba. One on the CPU has no such attribute."""
+    array = self._array
+    if not array.layout.on_gpu:
+        raise AttributeError("__cuda_array_interface__")
+    if edge_of(self) is not None:
+        raise RuntimeError("a tensor that requires grad can't be exported; use .detach()")
+    export(array)
+    layout, interface = array.layout, _Exported(array, is_never_read=True).__array_interface__
+    return interface | {
+        "data": (array.address if layout.numel else 0, array.storage.is_read_only),
+        "typestr": "<V2" if layout.dtype is dtypes.bfloat16 else interface["typestr"],  # as ml_dtypes has it
+        "strides": None if layout.is_contiguous else interface["strides"],
+        "stream": gpu.DEFAULT_STREAM,
+    }
 
 
-def _type_code(capsule: object) -> ctypes.c_uint8:
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    name = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    if name not in _TYPE_CODE_OFFSETS:
-        raise RuntimeError("from_dlpack: this capsule is not a DLPack tensor, or was already used")
-    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
-    return ctypes.c_uint8.from_address(address + _TYPE_CODE_OFFSETS[name])
+def dlpack_device(self: Tensor) -> tuple[int, int]:
+    """Return DLPack's code for this tensor's kind of device, and the device's number."""
+    return (dlpack.CUDA, gpu.machine.index) if self._array.layout.on_gpu else (dlpack.CPU, 0)
+
+
+def _make_wait(stream: object) -> None:
+    """Put a consumer's stream after our work. -1 asks for no order, and streams 0 to 2 have it already."""
+    if stream is not None and (type(stream) is not int or stream < -1):
+        raise TypeError(f"__dlpack__: stream must be None, -1 or a CUDA stream's address, got {stream!r}")
+    if stream is not None and stream > 2:
+        cuda = gpu.machine.cupy.cuda
+        event = cuda.Stream.null.record(cuda.Event(disable_timing=True))
+        cuda.runtime.streamWaitEvent(stream, event.ptr)
+
+
+def _gpu_capsule(
+    self: Tensor, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+) -> object:
+    own = dlpack_device(self)
+    wanted, array = tuple(dl_device or own), self._array
+    if wanted != own and (copy is False or wanted != (dlpack.CPU, 0)):
+        raise BufferError(f"a tensor on the GPU can't be shared with DLPack's device {wanted}")
+    if copy or wanted != own:
+        array = array.converted(array.layout.reported.like().on(wanted == own))
+    export(array)
+    if wanted == own:
+        _make_wait(stream)
+    capsule = np.asarray(_Exported(array, is_never_read=True)).__dlpack__(max_version=max_version)
+    header, description = dlpack.opened(capsule)
+    description.device_kind, description.device_index = wanted
+    header.flags |= dlpack.IS_COPIED * (array is not self._array)
+    return capsule
 
 
 def to_dlpack(self: Tensor, **protocol: Any) -> object:
     """Return a DLPack capsule that shares this tensor's memory."""
     if edge_of(self) is not None:
         raise BufferError("a tensor that requires grad can't be exported; use .detach()")
-    capsule = shared_ndarray(self._array).__dlpack__(**protocol)
+    # NumPy makes the capsules, and then the device and the kind of element are relabelled.
+    if self._array.layout.on_gpu:
+        capsule = _gpu_capsule(self, **protocol)
+    else:
+        capsule = shared_ndarray(self._array).__dlpack__(**protocol)
     if self._array.layout.dtype is dtypes.bfloat16:
-        _type_code(capsule).value = _DLPACK_BFLOAT
+        dlpack.opened(capsule)[1].kind = dlpack.BFLOAT
     return capsule
 
 
@@ -178,8 +222,8 @@ class _Relabelling:
 
     def __dlpack__(self, **protocol: Any) -> object:
         capsule = self.exporter.__dlpack__(**protocol)
-        if (code := _type_code(capsule)).value == _DLPACK_BFLOAT:
-            code.value, self.dtype = _DLPACK_INTEGER, dtypes.bfloat16
+        if (description := dlpack.opened(capsule)[1]).kind == dlpack.BFLOAT:
+            description.kind, self.dtype = dlpack.INTEGER, dtypes.bfloat16
         return capsule
 
 
@@ -189,6 +233,12 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
         raise TypeError(
             f"from_dlpack: expected an object with a __dlpack__ method, got {type_name(ext_tensor)}"
         )
+    if loan := loan_by_dlpack(ext_tensor):
+        if loan.reversed_dims:
+            raise ValueError(
+                "from_dlpack: can't share data with negative strides; copy it with inbook.tensor"
+            )
+        return loan.tensor("from_dlpack")
     source: Any = _Relabelling(ext_tensor)
     values = np.from_dlpack(source)
     if not is_shareable(values):

@@ -36,14 +36,15 @@ def _whole_block(tensor: Tensor, of: dtype) -> Tensor:
         start, nbytes = shared.pointer, shared.layout.nbytes
     else:
         start, nbytes = owner, len(owner)
-    return made_here(Array(contiguous(of, (nbytes // of.itemsize,)), start, array.storage), "storage")
+    row = contiguous(of, (nbytes // of.itemsize,)).on(array.layout.on_gpu)
+    return made_here(Array(row, start, array.storage), "storage")
 
 
 class Elements:
     """The memory that a tensor shares with its views, as a list of numbers that can be read and written."""
 
     def __init__(self, row: Tensor, description: str) -> None:
-        self._row, self._description = row, description
+        self._row, self._description, self.device = row, description, row.device
 
     def size(self) -> int:
         """Return how many numbers there are."""
@@ -78,13 +79,13 @@ class Elements:
 
 def storage(self: Tensor) -> Elements:
     """Return the memory that this tensor is a view of, as numbers of its dtype."""
-    description = f"torch.storage.TypedStorage(dtype={self.dtype}, device=cpu)"
+    description = f"torch.storage.TypedStorage(dtype={self.dtype}, device={self.device})"
     return Elements(_whole_block(self, self.dtype), description)
 
 
 def untyped_storage(self: Tensor) -> Elements:
     """Return the memory that this tensor is a view of, as bytes."""
-    return Elements(_whole_block(self, dtypes.uint8), "torch.storage.UntypedStorage(device=cpu)")
+    return Elements(_whole_block(self, dtypes.uint8), f"torch.storage.UntypedStorage(device={self.device})")
 
 
 def storage_offset(self: Tensor) -> int:
@@ -127,7 +128,7 @@ def _reinterpreted(input: Tensor, target: dtype) -> Tensor:
         strides = (*(step * old // new for step in strides[:-1]), 1)
     if input.data_ptr() % new:
         raise explained(RuntimeError(f"view: the memory is not aligned for {target.name}"), input=input)
-    return made_here(input._array.view(strided(target, shape, strides), 0), "view")
+    return made_here(input._array.view(strided(target, shape, strides, on_gpu=layout.on_gpu), 0), "view")
 
 
 def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtype | None = None) -> Tensor:

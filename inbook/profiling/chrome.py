@@ -50,6 +50,12 @@ def chrome_trace(report: Report) -> dict[str, Any]:
         if event.live != live:
             live = event.live
             entries.append(
-                {"ph": "C", "name": "memory", "ts": event.start / 1e3, **_THREAD, "args": {"bytes": live}}
+                {
+                    "ph": "C",
+                    "name": report.memory,
+                    "ts": event.start / 1e3,
+                    **_THREAD,
+                    "args": {"bytes": live},
+                }
             )
     return {"traceEvents": entries, "displayTimeUnit": "ms", "otherData": {"notes": " ".join(report.notes)}}

@@ -41,14 +41,20 @@ def shapes_text(site: Site) -> str:
 
 
 class Report:
-    """Later kernel calls don't change it."""
+    """Later kernel calls don't change it. If any of them used the GPU, the memory in use is the GPU's."""
 
     def __init__(self, tallies: Tallies) -> None:
         copies = {site: copy.copy(site) for site in tallies.sites.values() if site.calls}
         self.sites = list(copies.values())
         self.events = [event._replace(site=copies[event.site]) for event in tallies.events]
         self.labels = tallies.layers.labels()
-        self.time, self.steps, self.live_at_start = tallies.time, tallies.steps, tallies.live_at_start
+        self.time, self.steps = tallies.time, tallies.steps
+        self.memory, self.live_at_start = "memory", tallies.live_at_start.on_host
+        if tallies.uses_gpu:
+            self.memory, self.live_at_start = "GPU memory", tallies.live_at_start.on_gpu
+            self.events = [event._replace(live=event.gpu_live) for event in self.events]
+            for site in self.sites:
+                site.peak = site.gpu_peak
         self.calls = sum(site.calls for site in self.sites)
         self.python_time = self.time - sum(site.time for site in self.sites)
         self.peak = max([self.live_at_start, *(site.peak for site in self.sites)])

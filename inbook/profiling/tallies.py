@@ -24,6 +24,13 @@ PHASES = ("forward", "backward", "update")
 TOOLS = "(watch and views)"
 
 
+class Live(NamedTuple):
+    """The bytes that tensors hold."""
+
+    on_host: int
+    on_gpu: int
+
+
 @dataclass(eq=False, slots=True)
 class Site:
     """The calls of one op, on one line, in one layer and phase, with the same shapes."""
@@ -40,6 +47,7 @@ class Site:
     moved: int = 0
     allocated: int = 0
     peak: int = 0
+    gpu_peak: int = 0
 
 
 class Event(NamedTuple):
@@ -47,6 +55,7 @@ class Event(NamedTuple):
     start: int
     end: int
     live: int  # bytes
+    gpu_live: int
     shared: int  # how many of its layers are in the same calls as for the event before
     starts_step: bool
 
@@ -64,7 +73,7 @@ class Launch(NamedTuple):
     source: Source
     start: int
     end: int
-    live: int
+    live: Live
 
 
 class _Replayed(NamedTuple):
@@ -75,18 +84,22 @@ class _Replayed(NamedTuple):
     has_backward: bool
 
 
+def _name_of_copy(source: Layout, target: Layout) -> str:
+    return "copy" if source.on_gpu is target.on_gpu else "upload" if target.on_gpu else "download"
+
+
 def _shared_calls(calls: Sequence[Any], earlier: Sequence[Any]) -> int:
     return sum([call is other for call, other in zip(calls, earlier, strict=False)])
 
 
 class Tallies:
-    def __init__(self, live: int) -> None:
+    def __init__(self, live: Live) -> None:
         self.sites: dict[object, Site] = {}
         self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
         self.layers = Layers()
         self.time = self.steps = 0
         self.live_at_start = live
-        self.has_merged_sites = False
+        self.has_merged_sites = self.uses_gpu = False
         self._phase = ""  # the latest, apart from "other"
         self._calls: list[Any] = []
         # An update runs from the end of backward to the last write in place, before any layer runs. So
@@ -123,7 +136,7 @@ class Tallies:
         site.flops += work.flops
         site.moved += work.moved
         site.allocated += work.allocated
-        site.peak = max(site.peak, event.live)
+        site.peak, site.gpu_peak = max(site.peak, event.live), max(site.gpu_peak, event.gpu_live)
         self.events.append(event)
 
     def _enter(self, phase: str) -> bool:
@@ -137,8 +150,9 @@ class Tallies:
     def _add(self, launch: Launch, phase: str) -> None:
         plan, read = launch.plan, [layout for layout in launch.inputs if layout]
         updated = [layout for place in (plan.written if plan else ()) if (layout := launch.inputs[place])]
+        self.uses_gpu = self.uses_gpu or any(layout.on_gpu for layout in (*read, *launch.outputs))
         work = work_of(
-            plan.op.name if plan else "copy",
+            plan.op.name if plan else _name_of_copy(read[0], launch.outputs[0]),
             read,
             [*updated, *launch.outputs],
             plan.multiply_adds if plan and phase != "other" else 0,
@@ -147,7 +161,7 @@ class Tallies:
         site = self._site(work, phase, launch.scope, launch.source, False)
         calls = calls_in(launch.scope)
         shared, self._calls = _shared_calls(calls, self._calls), calls
-        self._count(work, Event(site, launch.start, launch.end, launch.live, shared, self._enter(phase)))
+        self._count(work, Event(site, launch.start, launch.end, *launch.live, shared, self._enter(phase)))
 
     def settle(self, phase: str = "forward") -> None:
         undecided, self._undecided = self._undecided, []
@@ -174,6 +188,7 @@ class Tallies:
     def _read_program(self, instructions: Sequence[Instruction]) -> _Replayed:
         kernels, earlier = [], list[Any]()
         phases = phases_of(instructions)
+        self.uses_gpu |= any(buffer.on_gpu for each in instructions for buffer in each.buffers())
         for place, (each, work) in enumerate(zip(instructions, works_of(instructions), strict=True)):
             if not is_internal(each):
                 site = self._site(work, phases[place], each.site.scope, each.site.source, True)
@@ -182,8 +197,8 @@ class Tallies:
                 earlier = calls
         return _Replayed(kernels, arena_bytes(instructions), "backward" in phases)
 
-    def add_replay(self, instructions: Sequence[Instruction], times: Sequence[int], live: int) -> None:
-        """`live` leaves out the arena, which has been given back by now."""
+    def add_replay(self, instructions: Sequence[Instruction], times: Sequence[int], live: Live) -> None:
+        """`live` leaves out the host's arena, which has been given back by now. The GPU's is kept."""
         if all(map(is_internal, instructions)):
             return
         self.settle()
@@ -191,8 +206,9 @@ class Tallies:
             self._programs[instructions[0]] = self._read_program(instructions)
         kernels, arena, has_backward = self._programs[instructions[0]]
         starts_step = self._enter(kernels[0][1].phase)
+        live = live._replace(on_host=live.on_host + arena)
         for place, site, work, shared in kernels:
-            self._count(work, Event(site, times[place], times[place + 1], live + arena, shared, starts_step))
+            self._count(work, Event(site, times[place], times[place + 1], *live, shared, starts_step))
             starts_step = False
         if has_backward:
             self._enter("backward")

@@ -70,7 +70,8 @@ def timings(report: Report) -> str:
     lines = [
         f"{_counted(report, report.calls)}: {report.time / 1e6:,.3f} ms",
         shares_text(report),
-        f"Peak memory {report.peak / 1e6:,.1f} MB, from {report.live_at_start / 1e6:,.1f} MB at the start",
+        f"Peak {report.memory} {report.peak / 1e6:,.1f} MB, "
+        f"from {report.live_at_start / 1e6:,.1f} MB at the start",
     ]
     for by in MOST_ROWS if report.calls else ():
         lines += _table(report, by)

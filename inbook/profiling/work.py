@@ -59,5 +59,6 @@ def works_of(instructions: Sequence[Instruction]) -> list[Work]:
 
 
 def arena_bytes(instructions: Sequence[Instruction]) -> int:
+    """Of the host's arena."""
     buffers = (buffer for instruction in instructions for buffer in instruction.buffers())
-    return max((x.start + x.nbytes for x in buffers if x.role is Role.TEMPORARY), default=0)
+    return max((x.start + x.nbytes for x in buffers if x.role is Role.TEMPORARY and not x.on_gpu), default=0)

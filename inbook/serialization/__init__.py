@@ -6,24 +6,20 @@ import contextlib
 import io
 import os
 import pickle
-from collections.abc import Callable, Mapping
 from typing import IO, Any, TypeAlias
 
-from inbook._tensor import Tensor
-from inbook.core.devices import check_device, device
 from inbook.core.errors import type_name
 from inbook.core.missing import no_such_name
-from inbook.core.tensor_base import made_here
 from inbook.serialization._atomic import atomic_write
 from inbook.serialization._formats import blaming, read_any
 from inbook.serialization._packing import pack
+from inbook.serialization._placing import MapLocation, placer
 from inbook.serialization._safetensors import writer
 from inbook.serialization._source import Source
 
 __all__ = ["load", "save"]
 
 _File: TypeAlias = str | os.PathLike[str] | IO[bytes]
-_MapLocation: TypeAlias = str | device | Mapping[str, str] | Callable[[Tensor, str], Tensor | None] | None
 
 
 def save(
@@ -54,7 +50,7 @@ def save(
 
 def load(
     f: _File,
-    map_location: _MapLocation = None,
+    map_location: MapLocation = None,
     pickle_module: Any = None,
     *,
     weights_only: bool | None = None,
@@ -65,15 +61,14 @@ def load(
     Args:
         f: A path, or a binary file that can seek.
         map_location: A device, a dict from saved devices to new ones, or a function of a storage and its
-            saved device. Each must choose the CPU, which is also where None puts a GPU's tensors.
+            saved device. With None, a GPU's tensors go back to the GPU if there is one, or else to the CPU.
         pickle_module: Must be left as it is.
         weights_only: Whatever it says, only data is read, and no code from the file is run.
         mmap: Whether to map a path's tensors, so that they are read from the disk as they are used.
     """
     if pickle_module not in (None, pickle):
         raise ValueError("load: inbook runs no code from a file, so it can't use a pickle_module")
-    if not (isinstance(map_location, Mapping) or callable(map_location)):
-        check_device(map_location)
+    place = placer(map_location)
     is_path = isinstance(f, str | os.PathLike)
     if not is_path:
         _check_file("load", f, "readinto")
@@ -82,17 +77,9 @@ def load(
     with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
         if not file.seekable():
             raise io.UnsupportedOperation("load: the file can't seek; pass io.BytesIO(file.read()) instead")
-        source = Source(file, mapped=bool(mmap))
+        source = Source(file, bool(mmap), place)
         with blaming(getattr(file, "name", "the file")):
-            value = read_any(source, is_whole_file=is_path)
-    for row, saved_on in source.storages:
-        if isinstance(map_location, Mapping):
-            check_device(map_location.get(saved_on))
-        elif callable(map_location):
-            storage = made_here(row, "load")
-            if (placed := map_location(storage, saved_on)) is not None and placed is not storage:
-                raise RuntimeError("load: map_location must return the storage that it is given, or None")
-    return value
+            return read_any(source, is_whole_file=is_path)
 
 
 def _check_file(function: str, file: object, method: str) -> None:

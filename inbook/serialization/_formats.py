@@ -11,7 +11,7 @@ from typing import Any
 
 from inbook.serialization import _pytorch
 from inbook.serialization._safetensors import Reader
-from inbook.serialization._source import BadFileError, Source, damaged, too_deep
+from inbook.serialization._source import BadFileError, PlacingError, Source, damaged, too_deep
 from inbook.serialization._unpacking import unpack
 
 _FOREIGN = {
@@ -39,6 +39,8 @@ def blaming(name: object) -> Iterator[None]:
     """Turn whatever goes wrong in parsing a file into one error that names the file."""
     try:
         yield
+    except PlacingError as wrapper:
+        raise wrapper.args[0] from None
     except _SYMPTOMS as error:
         if isinstance(error, BadFileError):
             raise BadFileError(f"Can't load {name}: {error}") from None
@@ -63,7 +65,6 @@ def read_any(source: Source, is_whole_file: bool) -> Any:
         value = _pytorch.read_legacy(source)
     else:
         raise BadFileError(f"it is {_identity(start)}")
-    source.check_booleans()
     return value
 
 

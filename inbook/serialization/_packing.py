@@ -143,6 +143,8 @@ class _Packer:
             if (array.address, array.layout) != (whole.address, whole.layout):
                 offset = (array.address - whole.address) // array.layout.dtype.itemsize
                 record["view"] = [offset, array.layout.shape, array.layout.strides]
+            if tensor.is_cuda:
+                record["device"] = str(tensor.device)
             if isinstance(tensor, Parameter):
                 record["parameter"] = True
             if tensor.requires_grad:
@@ -180,7 +182,8 @@ def _lies_within(part: Array, whole: Array) -> bool:
 
 def _plain(array: Array) -> Array:
     layout = array.layout
-    return array if layout.is_contiguous else array.converted(contiguous(layout.dtype, layout.shape))
+    plain = contiguous(layout.dtype, layout.shape).on(layout.on_gpu)
+    return array if layout.is_contiguous else array.converted(plain)
 
 
 def _as_numbers(items: list[Any]) -> np.ndarray | None:

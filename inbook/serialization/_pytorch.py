@@ -12,7 +12,7 @@ from typing import Any
 
 from inbook._tensor import Tensor
 from inbook.core import dtypes
-from inbook.core.array import Array
+from inbook.core.array import Array, new_array
 from inbook.core.devices import device
 from inbook.core.layout import Size
 from inbook.core.tensor_base import made_here
@@ -23,6 +23,7 @@ from inbook.serialization._source import (
     BadFileError,
     Source,
     bytes_of,
+    check_booleans,
     checked_view,
     counts,
     damaged,
@@ -124,10 +125,12 @@ _NAMES = _Names(
 class _Storages:
     """Answers a pickle's references to stored bytes. Tensors that name one key share its memory."""
 
-    def __init__(self, source: Source, memory_for: Callable[[str, int, int], Array]) -> None:
+    def __init__(
+        self, source: Source, memory_for: Callable[[str, int, int], Array], fills: bool = True
+    ) -> None:
         self.rows: dict[str, Array] = {}
         self._source = source
-        self._memory_for = memory_for
+        self._memory_for, self._fills = memory_for, fills
 
     def __call__(self, reference: Any) -> _Stored:
         if checked(reference, tuple)[0] != "storage":
@@ -137,7 +140,7 @@ class _Storages:
         if checked(key, str) not in self.rows:
             size = counts([count], "a storage's length")[0] * dtype.itemsize
             memory = self._memory_for(key, size, dtype.itemsize)
-            self.rows[key] = self._source.storage(memory, dtype, checked(location, str))
+            self.rows[key] = self._source.storage(memory, dtype, checked(location, str), self._fills)
         row = self.rows[key]
         if row.layout.dtype is not dtype:
             if row.layout.numel:
@@ -229,13 +232,16 @@ def read_legacy(source: Source) -> Any:
     _magic, _version, machine = read_pickle(source), read_pickle(source), read_pickle(source)
     if not checked(machine, dict)["little_endian"]:
         raise _other_byte_order()
-    storages = _Storages(source, memory_for)
+    storages = _Storages(source, memory_for, fills=False)
     value = read_pickle(source, _NAMES, storages)
     for key in checked(read_pickle(source), list):
         row = storages.rows.pop(checked(key, str))
         if int.from_bytes(source.read(8), "little") != row.layout.numel:
             raise damaged(f"storage {key[:40]!r} has the wrong length")
-        fill(row, source.file)
+        on_host = new_array(row.layout.on(False)) if row.layout.on_gpu else row
+        check_booleans(fill(on_host, source.file))
+        if on_host is not row:
+            row.assign(on_host)
     if storages.rows:
         raise damaged("some tensors have no data")
     return value

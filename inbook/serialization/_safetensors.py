@@ -18,6 +18,7 @@ from inbook.serialization._source import BadFileError, Source, bytes_of, counts,
 
 MAX_HEADER = 100_000_000  # the format's own limit
 METADATA = "__metadata__"
+PIECE = 16 << 20  # bytes of a GPU's tensor that are on the host at once
 
 CODES = {
     "bool": "BOOL",
@@ -62,9 +63,19 @@ def writer(entries: Mapping[str, Entry], metadata: dict[str, str]) -> Callable[[
     def write(file: IO[bytes]) -> None:
         _write_all(file, memoryview(len(header).to_bytes(8, "little") + header))
         for _, entry in ordered:
-            _write_all(file, entry.content())
+            _write_entry(file, entry.content())
 
     return write
+
+
+def _write_entry(file: IO[bytes], content: Array | memoryview) -> None:
+    if not (isinstance(content, Array) and content.layout.on_gpu):
+        _write_all(file, content)
+        return
+    whole = content.view(contiguous(dtypes.uint8, (content.layout.nbytes,)).on(True), 0)
+    for start in range(0, whole.layout.nbytes, PIECE):
+        piece = contiguous(dtypes.uint8, (min(PIECE, whole.layout.nbytes - start),))
+        _write_all(file, whole.view(piece.on(True), start).converted(piece))
 
 
 def _write_all(file: IO[bytes], content: Array | memoryview) -> None:
@@ -115,9 +126,10 @@ class Reader:
         start, end, code, _ = self._places[name]
         return self._source.memory(self._data_start + start, end - start, _ITEM_SIZES[code])
 
-    def typed(self, name: str, memory: Array) -> Array:
-        """An entry's memory with its dtype and shape."""
+    def typed(self, name: str, saved_on: str = "cpu") -> Array:
+        """An entry's memory with its dtype and shape, on the device that it is to be on."""
         _, _, code, shape = self._places[name]
         if code not in _DTYPES:
             raise missing_dtype(code)
-        return self._source.storage(memory, _DTYPES[code]).view(contiguous(_DTYPES[code], shape), 0)
+        row = self._source.storage(self.memory(name), _DTYPES[code], saved_on)
+        return row.view(contiguous(_DTYPES[code], shape).on(row.layout.on_gpu), 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import mmap
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +21,10 @@ _CHUNK = 1 << 20  # compressed streams copy what they read, so they are asked fo
 
 class BadFileError(RuntimeError, pickle.UnpicklingError):
     """A file can't be loaded. PyTorch raises either class for that, depending on the fault."""
+
+
+class PlacingError(Exception):
+    """Carries an error of `map_location` or of the GPU past the parsers, since it is not the file's fault."""
 
 
 def damaged(detail: str) -> BadFileError:
@@ -64,6 +68,12 @@ def fill(array: Array, stream: Any) -> Array:
     return array
 
 
+def check_booleans(row: Array) -> None:
+    """Kernels count on every boolean being 0 or 1."""
+    if row.layout.dtype is dtypes.bool and np.frombuffer(bytes_of(row), np.uint8).max(initial=0) > 1:
+        raise damaged("a boolean tensor holds values other than 0 and 1")
+
+
 def checked_view(
     memory: Array, dtype: dtypes.dtype, offset: int, shape: Sequence[int], strides: Sequence[int]
 ) -> Array:
@@ -73,7 +83,7 @@ def checked_view(
         counts(shape, "a shape"),
         counts(strides, "strides"),
     )
-    layout = strided(dtype, shape, strides)
+    layout = strided(dtype, shape, strides, on_gpu=memory.layout.on_gpu)
     if layout.numel and offset * dtype.itemsize + layout.nbytes > memory.layout.nbytes:
         raise damaged(f"a tensor of shape {shape} reaches outside its {memory.layout.nbytes:,} bytes")
     return memory.view(layout, offset if layout.numel else 0)
@@ -82,12 +92,13 @@ def checked_view(
 class Source:
     """The bytes from a file's present position to its end. Positions count from there."""
 
-    def __init__(self, file: IO[bytes], mapped: bool = False) -> None:
-        self.file = file
+    def __init__(
+        self, file: IO[bytes], mapped: bool = False, place: Callable[[Array, str], Array] = lambda row, _: row
+    ) -> None:
+        self.file, self._place = file, place
         self._origin = file.tell()
         self.size = file.seek(0, io.SEEK_END) - self._origin
         self.seek(0)
-        self.storages: list[tuple[Array, str]] = []  # each with the device that it was saved from
         self._mapping = None
         if mapped and self.size:  # a private mapping: writes to the tensors don't reach the file
             self._mapping = ffi.from_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
@@ -121,14 +132,12 @@ class Source:
         self.seek(start)
         return fill(new_bytes(size), self.file)
 
-    def storage(self, memory: Array, dtype: dtypes.dtype, device: str = "cpu") -> Array:
-        """Take note of memory that tensors will use, and return it as a row of elements."""
+    def storage(self, memory: Array, dtype: dtypes.dtype, saved_on: str, is_filled: bool = True) -> Array:
+        """Memory that tensors will use, as a row of elements on the device that they are to be on."""
         row = memory.view(contiguous(dtype, (memory.layout.nbytes // dtype.itemsize,)), 0)
-        self.storages.append((row, device))
-        return row
-
-    def check_booleans(self) -> None:
-        """Kernels count on every boolean being 0 or 1."""
-        for row, _ in self.storages:
-            if row.layout.dtype is dtypes.bool and np.frombuffer(bytes_of(row), np.uint8).max(initial=0) > 1:
-                raise damaged("a boolean tensor holds values other than 0 and 1")
+        if is_filled:
+            check_booleans(row)
+        try:
+            return self._place(row, saved_on)
+        except Exception as error:
+            raise PlacingError(error) from None

@@ -29,7 +29,7 @@ _FORMS = {form.tag: form for form in values.FORMS.values()}
 def unpack(reader: Reader) -> Any:
     """What was saved; or, of a file that inbook didn't write, the tensors by name."""
     if values.VERSION_KEY not in reader.metadata:
-        return {name: made_here(reader.typed(name, reader.memory(name)), "load") for name in reader.names}
+        return {name: made_here(reader.typed(name), "load") for name in reader.names}
     version = int(reader.metadata[values.VERSION_KEY])
     if version > values.VERSION:
         raise BadFileError(
@@ -43,9 +43,14 @@ def unpack(reader: Reader) -> Any:
 class _Unpacker:
     def __init__(self, reader: Reader, structure: Any) -> None:
         copies = set(structure["copies"])
-        self._unused = {name: reader.memory(name) for name in reader.names if name not in copies}
-        owners = dict.fromkeys(record["entry"] for record in structure["tensors"])
-        arrays = {name: reader.typed(name, self._unused.pop(name)) for name in owners}
+        devices = {record["entry"]: str(record.get("device", "cpu")) for record in structure["tensors"]}
+        arrays: dict[str, Array] = {}
+        self._unused: dict[str, Array] = {}
+        for name in reader.names:  # each goes to its device before the next is read
+            if name in devices and name not in copies:
+                arrays[name] = reader.typed(name, devices[name])
+            elif name not in copies:
+                self._unused[name] = reader.memory(name)
         self._tensors = dict(enumerate(_tensor(arrays[each["entry"]], each) for each in structure["tensors"]))
 
     def rebuild(self, description: Any, depth: int) -> Any:

@@ -57,13 +57,19 @@ int run_body(kernel_body *body, ib_context *context, const ib_plan *plan, void *
 }
 
 // Operands of both: source, target. Attribute: the bytes to copy.
-// The driver has taken its copy of ordinary host memory by the time that this returns.
+// The source may change once this returns. The driver has taken its copy of ordinary host memory by then, but
+// reads later what another library has pinned.
 KERNEL(upload) {
-    return checked(context, cudaMemcpyAsync(operands[1], operands[0], plan->attributes[0],
-                                            cudaMemcpyHostToDevice, stream_of(context)));
+    if (!plan->attributes[0]) return IB_OK;
+    cudaPointerAttributes source;
+    TRY(checked(context, cudaPointerGetAttributes(&source, operands[0])));
+    TRY(checked(context, cudaMemcpyAsync(operands[1], operands[0], plan->attributes[0],
+                                         cudaMemcpyHostToDevice, stream_of(context))));
+    if (source.type == cudaMemoryTypeUnregistered) return IB_OK;
+    return checked(context, cudaStreamSynchronize(stream_of(context)));
 }
 
-// The one kernel that waits.
+// The one kernel that always waits.
 KERNEL(download) {
     if (plan->attributes[0])
         TRY(checked(context, cudaMemcpyAsync(operands[1], operands[0], plan->attributes[0],

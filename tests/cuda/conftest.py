@@ -3,11 +3,13 @@
 import fcntl
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from inbook.backend import gpu
+from inbook.core.array import Array
 
 HERE = Path(__file__).parent
 
@@ -25,12 +27,14 @@ def emulated_library():
 @pytest.fixture(scope="session")
 def emulated_machine():
     """One for the whole run, since plans outlive a test and keep their kernels."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("cupy", "cuda", "cudnn")]:
+        del sys.modules[name]  # the real ones, which have found no GPU
     return gpu.Machine()
 
 
 @pytest.fixture(autouse=True, scope="module")
-def is_emulated(request):
-    if gpu.machine.count():
+def is_emulated(request, real_machine):
+    if real_machine.count():
         yield False
         return
     with pytest.MonkeyPatch.context() as patch:
@@ -42,6 +46,26 @@ def is_emulated(request):
 
 
 @pytest.fixture(autouse=True)
+def no_tf32(monkeypatch):
+    """Convolutions allow it by default, and would then miss the CPU's values by a part in a thousand."""
+    monkeypatch.setattr("inbook.backends.cudnn.allow_tf32", False)
+
+
+@pytest.fixture(autouse=True)
 def no_fault_is_left():
     yield
     gpu.machine.runtime().wait()
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    """The bytes of each array that is copied from the GPU to the host during the test."""
+    sizes, assign = [], Array.assign
+
+    def noting(target, source):
+        if source.layout.on_gpu and not target.layout.on_gpu and source.layout.serves_as(target.layout):
+            sizes.append(target.layout.nbytes)
+        assign(target, source)
+
+    monkeypatch.setattr(Array, "assign", noting)
+    return sizes

@@ -29,6 +29,11 @@ def test_format_version_1_stays_readable():
     assert described(old) == described(everything(inbook))
 
 
+def test_a_gpus_tensors_come_to_the_cpu_where_there_is_none():
+    found = inbook.load(Path(__file__).with_name("version_1_gpu.safetensors"))
+    assert [repr(x) for x in found.values()] == ["tensor([1, 2, 3])", "tensor([2, 3])", "tensor(4)"]
+
+
 @pytest.mark.parametrize(
     "value",
     [

@@ -24,7 +24,7 @@ def _tiles(report: Report) -> list[Tile]:
         work = f"{format_count(report.flops)} FLOPs in {counted(report.calls, 'kernel call')}"
         tiles.append(Tile(format_number(report.flops / (report.time or 1), 3), "GFLOP/s", work))
     start = f"from {format_bytes(report.live_at_start)} at the start"
-    return [*tiles, Tile(format_bytes(report.peak), "peak memory", start)]
+    return [*tiles, Tile(format_bytes(report.peak), f"peak {report.memory}", start)]
 
 
 def _panel(report: Report) -> Panel:

@@ -33,7 +33,12 @@ enum cudaError_t {
     cudaErrorStreamCaptureUnsupported,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost, cudaMemoryTypeDevice };
 typedef struct emulated_stream *cudaStream_t;
+
+struct cudaPointerAttributes {
+    cudaMemoryType type;
+};
 
 struct cudaLaunchConfig_t {
     dim3 gridDim, blockDim;
@@ -45,6 +50,7 @@ cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetLastError();
 const char *cudaGetErrorString(cudaError_t error);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *found, const void *address);
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
@@ -128,4 +134,9 @@ inline unsigned __float_as_uint(float value) { return emulator::same_bits<unsign
 inline double __longlong_as_double(long long bits) { return emulator::same_bits<double>(bits); }
 inline long long __double_as_longlong(double value) { return emulator::same_bits<long long>(value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned)((uint64_t)a * b >> 32); }
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return (uint64_t)((unsigned __int128)a * b >> 64); }
+inline void sincospi(double x, double *sine, double *cosine) {
+    *sine = sin(M_PI * x), *cosine = cos(M_PI * x);
+}
+inline void sincospif(float x, float *sine, float *cosine) { *sine = sin(M_PI * x), *cosine = cos(M_PI * x); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }

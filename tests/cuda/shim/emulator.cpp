@@ -43,11 +43,12 @@ static std::recursive_mutex mutex;
 #define LOCKED std::lock_guard<std::recursive_mutex> lock(mutex)
 
 static void drain() {
-    if (queue.empty()) return;
+    static bool is_draining; // work that is written in Python may free memory, which queues more
+    if (queue.empty() || std::exchange(is_draining, true)) return;
     mprotect(memory, top, PROT_READ | PROT_WRITE);
-    for (auto &work : queue) work();
+    for (auto &work : std::exchange(queue, {})) work();
     mprotect(memory, top, PROT_NONE);
-    queue.clear();
+    is_draining = false;
 }
 
 namespace emulator {
@@ -109,6 +110,13 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return std::exchange(late_error, cudaSuccess);
 }
 
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *found, const void *address) {
+    bool is_pinned = address >= pinned && address < pinned + PINNED_BYTES;
+    found->type = is_pinned ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
+    if (is_device_memory(address)) found->type = cudaMemoryTypeDevice;
+    return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
     if (!bytes) return cudaSuccess;
     return is_device_memory(to) ? enqueue(stream, [=] { memset(to, value, bytes); }) : cudaErrorInvalidValue;
@@ -121,7 +129,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
         is_device_memory(from) != (kind != cudaMemcpyHostToDevice))
         return cudaErrorInvalidValue;
     if (stream && kind != cudaMemcpyDeviceToDevice) return cudaErrorStreamCaptureUnsupported;
-    if (kind != cudaMemcpyHostToDevice) return enqueue(stream, [=] { memmove(to, from, bytes); });
+    if (kind != cudaMemcpyHostToDevice || (from >= pinned && from < pinned + PINNED_BYTES))
+        return enqueue(stream, [=] { memmove(to, from, bytes); });
     std::vector<char> staged((const char *)from, (const char *)from + bytes);
     return enqueue(stream, [=] { memcpy(to, staged.data(), bytes); });
 }
@@ -160,6 +169,7 @@ void emulated_free(char *block, size_t bytes) {
 }
 
 char *emulated_pinned() { return pinned; }
+int emulated_is_on_device(void *address) { return is_device_memory(address); }
 int64_t emulated_launches() { return launches; }
 int64_t emulated_waits() { return waits; }
 int emulated_wait() { return cudaStreamSynchronize(nullptr); }

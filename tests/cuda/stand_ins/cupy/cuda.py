@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import os
 import time
 import weakref
@@ -10,6 +11,7 @@ for name, result, *parameters in (
     ("allocate", c_void_p, c_size_t),
     ("free", None, c_void_p, c_size_t),
     ("pinned", c_void_p),
+    ("is_on_device", c_int, c_void_p),
     ("launches", c_int64),
     ("waits", c_int64),
     ("wait", c_int),
@@ -31,16 +33,42 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
-runtime = SimpleNamespace(
-    CUDARuntimeError=CUDARuntimeError,
-    getDeviceCount=lambda: 1,
-    getDeviceProperties=lambda device: {
+def _properties(device):
+    return {
         "name": b"Emulated GPU",
         "major": 9,
         "minor": 0,
         "totalGlobalMem": 2**30,
         "multiProcessorCount": 1,
-    },
+        "maxThreadsPerMultiProcessor": 2048,
+        "warpSize": 32,
+        "l2CacheSize": 2**20,
+    }
+
+
+def _synchronize(stream=0):
+    if error := emulator.emulated_wait():
+        raise CUDARuntimeError(f"error {error}")
+
+
+def _wait_for_event(stream, event):
+    _streams[stream].follows_the_default = bool(event)
+
+
+def _attributes(pointer):
+    is_on_device = emulator.emulated_is_on_device(pointer)
+    return SimpleNamespace(type=2 if is_on_device else 0, device=0 if is_on_device else -2)
+
+
+runtime = SimpleNamespace(
+    CUDARuntimeError=CUDARuntimeError,
+    getDeviceCount=lambda: 1,
+    getDeviceProperties=_properties,
+    deviceSynchronize=_synchronize,
+    streamSynchronize=_synchronize,
+    streamWaitEvent=_wait_for_event,
+    pointerGetAttributes=_attributes,
+    memoryTypeUnregistered=0,
     memGetInfo=lambda: (2**30, 2**30),
     runtimeGetVersion=lambda: 13000,
     streamCaptureModeThreadLocal=1,
@@ -56,6 +84,11 @@ class Device:
         assert self.id == 0
         return self
 
+    __enter__ = use
+
+    def __exit__(self, *_):
+        pass
+
 
 class MemoryPointer:
     def __init__(self, mem, offset):
@@ -67,9 +100,13 @@ class UnownedMemory:
         self.ptr, self.size, self.owner = ptr, size, owner
 
 
+def _rounded(size):
+    return -(-size // 512) * 512
+
+
 class MemoryPool:
     def __init__(self):
-        self._used = 0
+        self._used = self._total = 0
 
     def malloc(self, size):
         if not size:
@@ -77,25 +114,32 @@ class MemoryPool:
         if not (address := emulator.emulated_allocate(size)):
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
         block = UnownedMemory(address, size, None)
-        self._used += size
+        self._used += _rounded(size)
+        self._total = max(self._total, self._used)
         weakref.finalize(block, self._free, address, size).atexit = False
         return MemoryPointer(block, 0)
 
     def _free(self, address, size):
-        self._used -= size
+        self._used -= _rounded(size)
         emulator.emulated_free(address, size)
 
     def used_bytes(self):
         return self._used
 
-    total_bytes = used_bytes
+    def total_bytes(self):
+        return self._total
 
     def free_all_blocks(self):
-        pass
+        self._total = self._used
+
+
+_pinned_slots = itertools.count()
 
 
 def alloc_pinned_memory(size):
-    return SimpleNamespace(ptr=emulator.emulated_pinned())
+    start = 64 * next(_pinned_slots)
+    assert size <= 64 and start < 4096
+    return SimpleNamespace(ptr=emulator.emulated_pinned() + start)
 
 
 class Graph:
@@ -107,9 +151,29 @@ class Graph:
         emulator.emulated_launch_graph(self._work)
 
 
+_streams = weakref.WeakValueDictionary()
+_current_streams = []
+
+
+def get_current_stream():
+    return _current_streams[-1] if _current_streams else Stream.null
+
+
 class Stream:
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else emulator.emulated_new_stream()
+        self.follows_the_default, _streams[self.ptr] = not non_blocking, self
+
+    def __enter__(self):
+        _current_streams.append(self)
+        return self
+
+    def __exit__(self, *_):
+        _current_streams.pop()
+
+    def record(self, event):
+        event.record(self)
+        return event
 
     def begin_capture(self, mode=None):
         assert self.ptr, "cannot capture on the default (legacy) stream"
@@ -119,8 +183,7 @@ class Stream:
         return Graph(emulator.emulated_end_capture(self.ptr))
 
     def synchronize(self):
-        if error := emulator.emulated_wait():
-            raise CUDARuntimeError(f"error {error}")
+        _synchronize()
 
 
 Stream.null = Stream(null=True)
@@ -128,9 +191,10 @@ Stream.null = Stream(null=True)
 
 class Event:
     def __init__(self, block=False, disable_timing=False):
-        self._time = None
+        self._time, self._is_timed, self.ptr, self.done = None, not disable_timing, id(self), True
 
     def record(self, stream=None):
+        assert stream is Stream.null
         Stream.null.synchronize()
         self._time = time.perf_counter()
 
@@ -139,4 +203,5 @@ class Event:
 
 
 def get_elapsed_time(start_event, end_event):
+    assert start_event._is_timed and end_event._is_timed
     return 1e3 * (end_event._time - start_event._time)
