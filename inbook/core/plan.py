@@ -195,7 +195,8 @@ def _by_way_of_the_host(op: Op, inputs: Sequence[Any], attributes: tuple[Any, ..
     call = op.infer(*copies, *attributes)
     assert isinstance(call, Call)
     wanted = itertools.zip_longest(copies, call.inputs[: len(copies)])
-    staged = {at: (needed or x).on(False) for at, (x, needed) in enumerate(wanted) if x and not x.is_number}
+    read = {at: (needed or x).on(False) for at, (x, needed) in enumerate(wanted) if x}
+    staged = {at: layout for at, layout in read.items() if not layout.is_number}
     results = [each.on(True) for each in call.results or call.outputs]
     call = call._replace(outputs=[each.on(False) for each in call.outputs], results=results)
     return StagedPlan(op, inputs, attributes, call, staged)
