@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def _infer_dropout(input: Layout, key: Layout, p: Layout) -> Call:
     check_floating("input", input)
     # The mask follows the elements' logical order, so that it is the same for any memory order.
-    flat = contiguous(working_dtype(input.dtype), input.shape)
+    flat = contiguous(input.dtype if input.on_gpu else working_dtype(input.dtype), input.shape)
     return Call(f"dropout_{flat.dtype.name}", [flat], [flat], [flat], results=[flat.like(input.dtype)])
 
 

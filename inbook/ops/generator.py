@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from inbook.backend.library import ffi
 from inbook.core import dtypes
 from inbook.core.apply import apply, apply_all
 from inbook.core.array import new_array
-from inbook.core.devices import CPU, check_device, device
+from inbook.core.devices import device, device_of, wants_gpu
 from inbook.core.layout import Layout, contiguous, walk
 from inbook.core.op import Call, Kind, Op
 from inbook.core.state import current
@@ -30,10 +30,17 @@ _ONE_INTEGER = contiguous(dtypes.int64, ())
 _PYTORCH_DEFAULT_SEED = 67280421310721
 
 
-def random_op(name: str, parameters: str, infer: Callable[..., Call]) -> Op:
-    """The record of an op that draws a tensor of a given layout, and advances its first input."""
-    return Op(
-        name, Kind.CREATION, f"state {parameters}", "layout", infer=infer, writes=lambda place: place == 0
+class RandomOp(NamedTuple):
+    """The records of an op that draws a tensor of a given layout."""
+
+    on_cpu: Op  # advances a generator's state
+    on_gpu: Op  # expands a key that was drawn from it
+
+
+def random_op(name: str, parameters: str, infer: Callable[..., Call]) -> RandomOp:
+    return RandomOp(
+        Op(name, Kind.CREATION, f"state {parameters}", "layout", infer=infer, writes=lambda at: at == 0),
+        Op(name, Kind.CREATION, f"key# {parameters}", "layout", infer=infer),
     )
 
 
@@ -56,12 +63,19 @@ RANDOM_INTEGERS = random_op(
 )
 
 
+def _drawn(op: Op, inputs: tuple[Any, ...], layout: Layout, target: Tensor | None) -> Tensor:
+    return apply(op, inputs, (layout,)) if target is None else apply_in_place(op, target, inputs, (layout,))
+
+
 class Generator:
-    """A stream of random numbers: the same as PyTorch's CPU generator gives for the same seed."""
+    """A stream of random numbers: the same as PyTorch's CPU generator gives for the same seed.
+
+    A draw on the GPU takes one key from the stream, and expands it there into numbers that are not PyTorch's.
+    So any generator serves either device.
+    """
 
     def __init__(self, device: str | device = "cpu") -> None:
-        check_device(device)
-        self.device = CPU
+        self.device = device_of(wants_gpu(device, False))
         self._lock = threading.Lock()
         self._first_seed = _PYTORCH_DEFAULT_SEED
         self._state: Tensor | None = None
@@ -109,15 +123,12 @@ class Generator:
         return self
 
     def draw(
-        self, op: Op, parameters: tuple[float, ...], layout: Layout, target: Tensor | None = None
+        self, op: RandomOp, parameters: tuple[float, ...], layout: Layout, target: Tensor | None = None
     ) -> Tensor:
+        if layout.on_gpu:
+            return _drawn(op.on_gpu, (self.draw_key(), *parameters), layout, target)
         with self._lock:
-            inputs = (self._ready_state(), *parameters)
-            return (
-                apply(op, inputs, (layout,))
-                if target is None
-                else apply_in_place(op, target, inputs, (layout,))
-            )
+            return _drawn(op.on_cpu, (self._ready_state(), *parameters), layout, target)
 
     def draw_key(self) -> Tensor | int:
         """64 random bits, to start a parallel stream. They stay a tensor where a replay must draw others."""
@@ -125,7 +136,7 @@ class Generator:
         return int(item(key)) if current.state.tracer is None else key
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (), self.get_state()
+        return type(self), () if self.device.type == "cpu" else ("cuda",), self.get_state()
 
     __setstate__ = set_state
 

@@ -1,4 +1,4 @@
-"""Random tensors, with the numbers that PyTorch gives after the same `manual_seed`."""
+"""Random tensors, with the numbers that PyTorch gives on the CPU after the same `manual_seed`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from inbook.core.op import Call
 from inbook.core.tensor_base import TensorBase, is_a_tensor
 from inbook.ops.arguments import broadcast_shapes, check_floating, integer, integers, real_number
 from inbook.ops.copying import cast, named
-from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_like, sized_layout
+from inbook.ops.creation import Options, chosen_dtype, empty, finished, layout_like, placed, sized_layout
 from inbook.ops.generator import RANDOM_INTEGERS, Generator, default_generator, fill_call, random_op
 from inbook.ops.in_place import copy_
 from inbook.ops.limits import SIGNIFICANT_BITS
@@ -30,6 +30,8 @@ def _infer_uniform(state: Layout, low: Layout, high: Layout, wanted: Layout) -> 
 
 def _infer_normal(state: Layout, mean: Layout, std: Layout, wanted: Layout) -> Call:
     check_floating("tensor", wanted)
+    if wanted.on_gpu:
+        return fill_call("normal", state, mean, std, wanted)
     by_sixteens = wanted.numel >= 16 and wanted.reported.is_contiguous
     call = fill_call("normal", state, mean, std, wanted.like(dtypes.working_dtype(wanted.dtype)))
     return call._replace(attributes=[by_sixteens], results=[wanted.reported.like()])
@@ -50,10 +52,11 @@ def _normal(
     generator: Generator, parameters: tuple[float, float], layout: Layout, target: Tensor | None = None
 ) -> Tensor:
     whole = layout.numel // 16 * 16
-    if layout.dtype.itemsize != 2 or whole in (0, layout.numel) or not layout.reported.is_contiguous:
+    is_ragged = layout.dtype.itemsize == 2 and 0 < whole < layout.numel and layout.reported.is_contiguous
+    if layout.on_gpu or not is_ragged:
         return generator.draw(NORMAL, parameters, layout, target)
     # In half precision, PyTorch draws nothing for an incomplete sixteen until it redraws the last sixteen.
-    values = empty(layout.numel, dtype=layout.dtype)
+    values = empty(layout.numel, dtype=layout.dtype, device="cpu")
     values[:whole] = generator.draw(NORMAL, parameters, contiguous(layout.dtype, (whole,)))
     values[-16:] = generator.draw(NORMAL, parameters, contiguous(layout.dtype, (16,)))
     return values.view(layout.shape).detach() if target is None else copy_(target, values.view(layout.shape))
@@ -127,7 +130,9 @@ def randint(
         low, high = 0, low
     if not isinstance(size, tuple | list):
         raise TypeError("randint: the size must be a tuple, as in randint(0, 10, (3,))")
-    layout = contiguous(chosen_dtype("randint", options, dtypes.int64), integers("size", size))
+    layout = placed(
+        contiguous(chosen_dtype("randint", options, dtypes.int64), integers("size", size)), options
+    )
     drawn = chosen(generator).draw(RANDOM_INTEGERS, _integer_bounds(layout.dtype, low, high), layout)
     return finished(drawn, "randint", options)
 
@@ -151,7 +156,7 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     """Return the integers below `n`, shuffled."""
     dtype = chosen_dtype("randperm", options, dtypes.int64)
     _integer_bounds(dtype, 0, max(integer("n", n), 1))
-    order = chosen(generator).draw(RANDPERM, (), contiguous(dtypes.int64, (int(n),)))
+    order = chosen(generator).draw(RANDPERM, (), placed(contiguous(dtypes.int64, (int(n),)), options))
     return finished(cast(order, dtype), "randperm", options)
 
 
@@ -183,8 +188,10 @@ def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | 
     if is_pytorchs(p):
         raise not_a_tensor("bernoulli_", "p", p)
     require((p >= 0) & (p <= 1), lambda: RuntimeError("bernoulli: probabilities must be between 0 and 1"))
-    precision = dtypes.working_dtype(p.dtype) if isinstance(p, TensorBase) else dtypes.float64
-    return copy_(self, chosen(generator).draw(UNIFORM, (0.0, 1.0), self._array.layout.like(precision)) < p)
+    layout = self._array.layout
+    usual = dtypes.float32 if layout.on_gpu else dtypes.float64
+    precision = dtypes.working_dtype(p.dtype) if isinstance(p, TensorBase) else usual
+    return copy_(self, chosen(generator).draw(UNIFORM, (0.0, 1.0), layout.like(precision)) < p)
 
 
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
@@ -221,6 +228,7 @@ def normal(
     if options or not tensors:
         raise TypeError("normal() takes a tensor of means or stds, or else two numbers, a size and options")
     layout = contiguous(tensors[0].dtype, broadcast_shapes(*(tuple(each.shape) for each in tensors)))
+    layout = layout.on(any(each._array.layout.on_gpu for each in tensors))
     if is_a_tensor(std):
         drawn = cast(_normal(chosen(generator), (0.0, 1.0), layout) * std + mean, layout.dtype)
     else:

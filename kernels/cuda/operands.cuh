@@ -124,22 +124,27 @@ static inline scalar scalar_at(const ib_plan *plan, void *const *operands, int64
     return found;
 }
 
+// The offset of the element at a position in row-major order. The fastest dimension comes first.
+DEVICE int64_t offset_along(const int64_t *shape, const int64_t *strides, int rank, bool is_small,
+                            int64_t position) {
+    int64_t found = 0;
+#pragma unroll 1
+    for (int d = 0; d < rank - 1; d++) {
+        int64_t rest = is_small ? (uint32_t)position / (uint32_t)shape[d] : position / shape[d];
+        found += (position - rest * shape[d]) * strides[d];
+        position = rest;
+    }
+    return found + position * strides[rank - 1];
+}
+
 // A layout by value, with its fastest dimension first.
 struct walk {
     int rank;
     bool is_small; // positions fit in 32 bits, whose division is several times as quick
     int64_t shape[IB_MAX_GPU_RANK], strides[IB_MAX_GPU_RANK];
 
-    // Of the element at a position in row-major order.
     __device__ int64_t offset(int64_t position) const {
-        int64_t found = 0;
-#pragma unroll 1
-        for (int d = 0; d < rank - 1; d++) {
-            int64_t rest = is_small ? (uint32_t)position / (uint32_t)shape[d] : position / shape[d];
-            found += (position - rest * shape[d]) * strides[d];
-            position = rest;
-        }
-        return found + position * strides[rank - 1];
+        return offset_along(shape, strides, rank, is_small, position);
     }
 };
 

@@ -26,7 +26,7 @@ SCALAR double floored_remainder_real(double a, double b) {
 SCALAR double floored_quotient_real(double a, double b) {
     if (b == 0) return a / b;
     double rest = fmod(a, b), quotient = rint((a - rest) / b) - SIGNS_DIFFER(rest, b);
-    return quotient == 0 ? copysign(0, a / b) : quotient;
+    return quotient == 0 ? copysign(0., a / b) : quotient;
 }
 
 SCALAR int64_t integer_power(int64_t base, int64_t exponent) {
@@ -38,9 +38,12 @@ SCALAR int64_t integer_power(int64_t base, int64_t exponent) {
 }
 
 // A constant in x's precision, so that float arithmetic is not widened.
+#ifdef __cplusplus
+#define LIKE(x, constant) ((decltype(+(x)))(constant))
+#else
 #define LIKE(x, constant) _Generic((x), float: (float)(constant), default: (constant))
+#endif
 
-#define NORMAL_CDF(x) ((1 + FAST(erf, (x) * LIKE(x, 0.7071067811865476))) / 2)
 // tanh(sqrt(2 / pi) (x + 0.044715 x^3)), and the slope of what is inside.
 #define GELU_TANH(x)                                                                                         \
     FAST(tanh, (x) * (LIKE(x, 0.7978845608028654) + LIKE(x, 0.035677408136300125) * (x) * (x)))

@@ -5,8 +5,14 @@
 #include <stdint.h>
 #include <string.h>
 
+// These headers serve C and CUDA C++ alike. RARE marks a function that is too long to be worth inlining.
+#ifdef __CUDACC__
+#define RARE static __device__ inline
+#else
+#define RARE static inline
+#endif
 #ifndef SCALAR
-#define SCALAR static inline __attribute__((always_inline))
+#define SCALAR RARE __attribute__((always_inline))
 #endif
 
 SCALAR uint32_t bits_of(float x) {
@@ -102,8 +108,16 @@ SCALAR float normal_cdf_f32(float x) {
 SCALAR double bell(double x) { return exp(x * x * -0.5); }
 SCALAR double normal_cdf(double x) { return erfc(x * -0.7071067811865476) / 2; }
 
+#ifdef __cplusplus
+// A GPU has no loops to vectorise, and its own library, which is overloaded for float, uses its hardware.
+SCALAR float bell(float x) { return expf(x * x * -0.5f); }
+SCALAR float normal_cdf(float x) { return (1 + erff(x * 0.70710678f)) / 2; }
+#define FAST(function, x) function(x)
+#define LIBM(function, x, ...) function(__VA_ARGS__)
+#else
 #define FAST(function, x) _Generic((x), float: function##_f32, default: function)(x)
 #define LIBM(function, x, ...) _Generic((x), float: function##f, default: function)(__VA_ARGS__)
+#endif
 
 // The larger or smaller of two, or NaN if either is.
 #define NAN_MAX(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))

@@ -3,7 +3,7 @@
 #include "scalar_math.h"
 
 // Halley's method, from Winitzki's closed-form estimate, which is good to about three digits.
-static inline double inverse_erf(double y) {
+RARE double inverse_erf(double y) {
     double size = fabs(y);
     if (!(size < 1)) return size == 1 ? y * INFINITY : NAN;
     double log_rest = log1p(-size) + log1p(size), middle = 4.3307 + log_rest / 2;
@@ -18,7 +18,7 @@ static inline double inverse_erf(double y) {
 
 // The sum of (x + k)^-(n + 1) over k = 0, 1, 2..., for x > 0; for n = 0, less its divergent part.
 // The first terms are added one by one, and the Euler-Maclaurin formula gives the rest.
-static inline double inverse_power_sum(double x, double n) {
+RARE double inverse_power_sum(double x, double n) {
     static const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6};
     double total = 0;
     for (; x < 15 + n; x++) total += pow(x, -n - 1);
@@ -32,8 +32,8 @@ static inline double inverse_power_sum(double x, double n) {
 }
 
 // Derivative n + 1 of log-gamma. A negative x is reflected, since the sum over all integers is periodic.
-static inline double polygamma_real(double x, double n) {
-    double sign = fmod(n, 2) ? 1 : -1, part = x - floor(x);
+RARE double polygamma_real(double x, double n) {
+    double sign = fmod(n, 2.) ? 1 : -1, part = x - floor(x);
     if (x < 0 && !(part > 0)) return n ? sign * INFINITY : NAN;
     double total = inverse_power_sum(x < 0 ? part : x, n);
     if (x < 0) total += sign * (inverse_power_sum(1 - part, n) - inverse_power_sum(1 - x, n));
