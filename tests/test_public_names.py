@@ -26,6 +26,9 @@ TESTED_IN = {
     "profiling/test_profile.py": "profile",
     "cuda/test_namespace.py": "OutOfMemoryError",
     "test_printing.py": "set_printoptions",
+    "amp/test_autocast.py": "is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype "
+    "is_autocast_cache_enabled set_autocast_cache_enabled clear_autocast_cache is_autocast_cpu_enabled "
+    "get_autocast_cpu_dtype get_autocast_gpu_dtype",
     "test_without_a_gpu.py": "autocast GradScaler cuda pin_memory set_default_device "
     "set_float32_matmul_precision use_deterministic_algorithms",
     "widgets/test_flow.py": "show_gradients",

@@ -59,7 +59,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, a
     return _plus_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
-@promoted_on_gpu
+@autocasts(cpu=Precision.LOWER, gpu=Precision.WIDEST)
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum products over two lists of dimensions, or over the last `dims` of `a` and the first of `b`."""
     require_tensor("tensordot", a=a, b=b)

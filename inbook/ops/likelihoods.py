@@ -124,6 +124,7 @@ def binary_cross_entropy_with_logits(
     return finished_loss(losses, weight, reduction, target, "BinaryCrossEntropyWithLogitsBackward0")
 
 
+@autocasts(cpu=Precision.WIDEST, gpu=Precision.FLOAT32)
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -200,6 +201,7 @@ def _not_variances(var: Tensor | None = None) -> Exception:
     return error if var is None else explained(error, var=var)
 
 
+@autocasts(cpu=Precision.WIDEST, gpu=Precision.FLOAT32)
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

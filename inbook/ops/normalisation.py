@@ -15,7 +15,7 @@ from inbook.core.mends import channels_clash
 from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, real_number
 from inbook.ops.autocasting import in_float32_on_gpu
-from inbook.ops.images import kernel_image
+from inbook.ops.images import stored_image
 from inbook.ops.layer_norm import layer_norm
 from inbook.ops.padding import pad
 from inbook.ops.precision import narrowed, widened
@@ -58,14 +58,14 @@ def _infer(training: bool, input: Layout, *others: Layout | None) -> Call:
             f"expected more than 1 value per channel when training, got shape {input.shape}; "
             "call model.eval() to predict, or pass drop_last=True to the DataLoader"
         )
-    image, channels = kernel_image(input), _per_channel(input)
+    image, channels = stored_image(input), _per_channel(input)
     outputs, results = [image, channels, channels], [image.like(input.dtype), channels, channels]
     kernel, read = f"batch_norm_{image.dtype.name}", [image, *[channels] * 4]
     return Call(kernel, outputs, read, (), _attributes(input, training), results)
 
 
 def _infer_gradient(incoming: Layout, input: Layout, weight: Layout | None, *others: object) -> Call:
-    image, channels = kernel_image(input), _per_channel(input)
+    image, channels = stored_image(input), _per_channel(input)
     kernel, attributes = f"batch_norm_gradient_{image.dtype.name}", _attributes(input, bool(others[-1]))
     return Call(kernel, [image, channels, channels], [image, image, channels], (), attributes)
 
@@ -215,6 +215,7 @@ def instance_norm(
     return narrowed(out, input, "ViewBackward0")
 
 
+@in_float32_on_gpu
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:

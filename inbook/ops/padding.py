@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import integers
-from inbook.ops.autocasting import in_float32_on_cpu
+from inbook.ops.autocasting import lower_precision_for
 from inbook.ops.copying import named
 from inbook.ops.joining import cat
 from inbook.ops.rearranging import flip
@@ -70,9 +70,6 @@ def _with_own_elements(input: Tensor, amounts: dict[int, tuple[int, int]], mode:
     return named(input.contiguous(), printed)
 
 
-_with_own_elements_in_float32 = in_float32_on_cpu(_with_own_elements)  # the modes that autocast lists
-
-
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Add elements at the edges. `pad` is (left, right, top, bottom, ...), from the last dimension back.
 
@@ -93,8 +90,9 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             return _with_constant(input, amounts, 0 if value is None else value)
         if value:
             raise RuntimeError(f"{mode} padding takes no value, got {value}")
-        if mode == "replicate" or (mode == "reflect" and len(amounts) < 3):
-            return _with_own_elements_in_float32(input, amounts, mode)
+        is_listed = mode == "replicate" or (mode == "reflect" and len(amounts) < 3)  # by the CPU's autocast
+        if is_listed and not input.is_cuda and lower_precision_for(input):
+            input = input.float()
         return _with_own_elements(input, amounts, mode)
     except RuntimeError as error:
         raise explained(type(error)(f"pad: {error}"), input=input) from None

@@ -10,7 +10,7 @@ from inbook.core import dtypes
 from inbook.core.devices import device
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import integer, real_number
-from inbook.ops.autocasting import in_float32_on_gpu
+from inbook.ops.autocasting import lower_precision_for
 from inbook.ops.comparison import where
 from inbook.ops.copying import cast, named
 from inbook.ops.creation import arange, full
@@ -138,7 +138,6 @@ def _check_mode(ndim: int, mode: str, align_corners: bool | None, antialias: boo
         )
 
 
-@in_float32_on_gpu
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -161,6 +160,8 @@ def interpolate(
         axes = _axes(input, size, scale_factor, aligns, bool(recompute_scale_factor))
     except (RuntimeError, ValueError) as error:
         raise explained(type(error)(f"interpolate: {error}"), input=input) from None
+    if mode != "area" and input.is_cuda and lower_precision_for(input):
+        input = input.float()  # autocast lists the other modes
     printed = f"Upsample{mode.title().replace('-', '')}{len(axes)}D{'Aa' * antialias}Backward0"
     if mode.startswith("nearest"):
         factors = tuple(axis.new // axis.old for axis in axes)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from inbook.core.dtypes import promote_types
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import broadcast_shapes, real_number
-from inbook.ops.autocasting import in_float32, in_float32_on_gpu, promoted_on_gpu
+from inbook.ops.autocasting import Precision, autocasts, in_float32, in_float32_on_gpu
 from inbook.ops.comparison import minimum, where
 from inbook.ops.copying import cast
-from inbook.ops.losses import chosen_reduction, finished_loss
+from inbook.ops.losses import chosen_reduction, finished_loss, reduced
 from inbook.ops.matmul import linear
 from inbook.ops.norms import norm
 from inbook.ops.precision import narrowed, require_floating, widened
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 
+@in_float32_on_gpu
 def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
     """Return the vectors along `dim` divided by their p-norms, or by `eps` if that is larger."""
     x = widened("normalize", input)
@@ -55,7 +56,7 @@ def pairwise_distance(
     return norm(x1 - x2 + real_number("eps", eps), p, -1, keepdim)
 
 
-@promoted_on_gpu
+@autocasts(cpu=Precision.AS_GIVEN, gpu=Precision.WIDEST)
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input1 @ weight[k] @ input2 + bias[k]` for each k, over the inputs' last dimensions."""
     require_tensor("bilinear", input1=input1, input2=input2, weight=weight)
@@ -149,7 +150,7 @@ def triplet_margin_with_distance_loss(
     near, far = distance(anchor, positive), distance(anchor, negative)
     far = minimum(far, distance(positive, negative)) if swap else far
     losses = (margin + near - far).clamp(min=0)
-    return finished_loss(losses, None, chosen_reduction(reduction), anchor)
+    return reduced(losses, chosen_reduction(reduction))
 
 
 @in_float32
@@ -169,7 +170,7 @@ def triplet_margin_loss(
 
     With `swap`, the negative's distance is to the nearer of the other two.
     """
-    return triplet_margin_with_distance_loss(
+    loss = triplet_margin_with_distance_loss(
         anchor,
         positive,
         negative,
@@ -178,3 +179,4 @@ def triplet_margin_loss(
         swap=swap,
         reduction=chosen_reduction(reduction, size_average, reduce),
     )
+    return cast(loss, anchor.dtype)

@@ -11,7 +11,7 @@ from inbook.core.errors import explained, require_tensor
 from inbook.core.tensor_base import is_a_tensor
 from inbook.ops.arguments import integer, real_number
 from inbook.ops.arithmetic import lerp
-from inbook.ops.autocasting import in_float32_on_cpu
+from inbook.ops.autocasting import in_float32_on_cpu, never_autocast
 from inbook.ops.comparison import isnan, masked_fill, ne, where
 from inbook.ops.copying import cast, named
 from inbook.ops.joining import cat
@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 
+@never_autocast
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor:
     """`sum`, leaving out the NaNs."""
     return named(sum(masked_fill(input, isnan(input), 0), dim, keepdim, dtype=dtype), "NansumBackward0")
 
 
+@never_autocast
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor:
     """`mean`, leaving out the NaNs."""
     require_tensor("nanmean", input=input)
@@ -86,11 +88,13 @@ def _as_real(matrix: Tensor, input: Tensor) -> Tensor:
     )
 
 
+@never_autocast
 def cov(input: Tensor, *, correction: int = 1) -> Tensor:
     """Return the covariance of each pair of rows. A row is a variable, and a column an observation."""
     return _as_real(_covariances("cov", input, integer("correction", correction)), input)
 
 
+@never_autocast
 def corrcoef(input: Tensor) -> Tensor:
     """Return Pearson's correlation of each pair of rows."""
     covariances = _covariances("corrcoef", input, 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from inbook.core.errors import explained, require_tensor
 from inbook.ops.arguments import integers
-from inbook.ops.autocasting import Precision, autocasts
+from inbook.ops.autocasting import Precision, autocasts, never_autocast
 from inbook.ops.comparison import where
 from inbook.ops.creation import linspace
 from inbook.ops.joining import stack
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _MODES, _PADDING_MODES = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
 
 
+@never_autocast
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """Return the (N, H, W, 2) grid with which `grid_sample` applies (N, 2, 3) matrices to (N, C, H, W)."""
     matrices, shape = widened("affine_grid", theta), integers("size", size)
