@@ -1,5 +1,7 @@
 """What a program may permit or demand of the arithmetic. The CPU kernels meet the strictest choices."""
 
+from inbook.backend import gpu
+
 _matmul_precision = "highest"
 _is_deterministic = False
 
@@ -9,7 +11,7 @@ def set_float32_matmul_precision(precision: str) -> None:
     global _matmul_precision
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"precision must be 'highest', 'high' or 'medium', got {precision!r}")
-    _matmul_precision = precision
+    _matmul_precision, gpu.allows_tf32[0] = precision, precision != "highest"
 
 
 def get_float32_matmul_precision() -> str:

@@ -1,5 +1,7 @@
 """The settings of NVIDIA's convolution library."""
 
+from inbook.backend import gpu
+from inbook.backend.cudnn.graphs import frontend
 from inbook.core.missing import refusing_others
 
 __all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "is_available"]
@@ -13,4 +15,4 @@ allow_tf32 = True  # let convolutions round their float32 inputs to 10 bits of m
 
 def is_available() -> bool:
     """Return whether inbook can use cuDNN."""
-    return False
+    return bool(gpu.machine.count()) and frontend() is not None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+import struct
+from typing import TYPE_CHECKING, Any
 
 from inbook.core import dtypes
 from inbook.core.apply import apply, apply_all
@@ -24,6 +25,7 @@ from inbook.ops.autocasting import in_lower_precision
 from inbook.ops.comparison import where
 from inbook.ops.creation import arange
 from inbook.ops.dropout import dropout
+from inbook.ops.matmul import product_dtype
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -51,35 +53,37 @@ def _batch_shape(query: Layout, key: Layout, value: Layout, mask: Layout | None)
 
 
 def _readable(layout: Layout) -> Layout:
-    working = dtypes.working_dtype(layout.dtype)
+    working = product_dtype(layout)
     return layout if layout.dtype is working else layout.like(working)
 
 
 def _writable(like: Layout, shape: Shape) -> Layout:
     """In an input's memory order, so that merging the heads again needs no copy."""
     keeps_order = like.ndim == len(shape) and like.order[-1] == like.ndim - 1
-    return in_order(dtypes.working_dtype(like.dtype), shape, like.order if keeps_order else range(len(shape)))
+    return in_order(product_dtype(like), shape, like.order if keeps_order else range(len(shape)))
 
 
 def _infer(
-    scale: Layout, query: Layout, key: Layout, value: Layout, mask: Layout | None, *others: Layout | bool
+    scale: Layout, query: Layout, key: Layout, value: Layout, mask: Layout | None, *others: Any
 ) -> Call:
-    *incoming, causal = others
-    batch, working = _batch_shape(query, key, value, mask), dtypes.working_dtype(query.dtype)
+    *incoming, causal, steady_scale = others
+    attributes = [bool(causal), *struct.unpack("q", struct.pack("d", steady_scale))]
+    batch, working = _batch_shape(query, key, value, mask), product_dtype(query)
+    of_scores = dtypes.working_dtype(working)
     queries, keys = query.shape[-2], key.shape[-2]
     read = [
         _readable(query),
         _readable(key),
         _readable(value),
-        mask and (mask if mask.dtype is working else mask.like(working)),
+        mask and (mask if mask.dtype is of_scores else mask.like(of_scores)),
     ]
     shapes = [
         (*batch, *sides) for sides in (query.shape[-2:], key.shape[-2:], value.shape[-2:], (queries, keys))
     ]
     out = _writable(query, (*batch, queries, value.shape[-1]))
     walks: list[Layout | Walk] = [
-        Walk(working, shape, (layout or contiguous(working, ())).broadcast_strides(shape))
-        for layout, shape in zip(read, shapes, strict=True)
+        Walk(layout.dtype, shape, layout.broadcast_strides(shape))
+        for layout, shape in zip((x or contiguous(of_scores, ()) for x in read), shapes, strict=True)
     ]
     if not incoming:
         return Call(
@@ -87,17 +91,17 @@ def _infer(
             [out],
             [None, *read],
             [*walks, out],
-            [bool(causal)],
+            attributes,
             [out.like(query.dtype)],
         )
-    assert isinstance(incoming[0], Layout)
-    gradient, outputs = _readable(incoming[0]), list(map(_writable, (query, key, value), shapes))
+    gradient = out if steady_scale else _readable(incoming[0])  # cuDNN wants the output's own order
+    outputs = list(map(_writable, (query, key, value), shapes))
     return Call(
         f"attention_gradient_{working.name}",
         outputs,
         [None, *read, gradient],
         [*walks, gradient, *outputs],
-        [bool(causal)],
+        attributes,
     )
 
 
@@ -107,7 +111,8 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: fl
     if mask is not None:
         scores = scores + mask.to(scores.dtype)
     if causal:
-        scores = where(arange(query.shape[-2])[:, None] >= arange(key.shape[-2]), scores, -math.inf)
+        queries, keys = (arange(size, device=scores.device) for size in scores.shape[-2:])
+        scores = where(queries[:, None] >= keys, scores, -math.inf)
     elif mask is None:
         return softmax(scores, -1)
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
@@ -115,9 +120,17 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: fl
 
 
 def _gradients(
-    grad: Tensor, scale: float, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool
+    grad: Tensor,
+    scale: float,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    steady_scale: float,
 ) -> list[Tensor | None]:
-    return [None, *apply_all(ATTENTION_GRADIENT, (scale, query, key, value, mask, grad), (causal,))]
+    inputs = scale, query, key, value, mask, grad
+    return [None, *apply_all(ATTENTION_GRADIENT, inputs, (causal, steady_scale))]
 
 
 def _multiply_adds(out: Layout, _: Layout, query: Layout, key: Layout, value: Layout, *__: object) -> int:
@@ -128,7 +141,7 @@ ATTENTION = Op(
     "attention",
     Kind.FUSED,
     "scale# query key value mask?",
-    "causal",
+    "causal steady_scale",
     infer=_infer,
     multiply_adds=_multiply_adds,
     joint_gradient=_gradients,
@@ -141,7 +154,7 @@ ATTENTION_GRADIENT = Op(
     "attention_gradient",
     Kind.FUSED,
     "scale# query key value mask? incoming",
-    "causal",
+    "causal steady_scale",
     outputs="query_gradient key_gradient value_gradient",
     infer=_infer,
     multiply_adds=lambda *layouts: 2 * _multiply_adds(*layouts),  # leaving out the scores, which it redoes
@@ -200,4 +213,8 @@ def scaled_dot_product_attention(
             operands = {"query": query, "key": key, "value": value, "mask": attn_mask}
             raise explained(RuntimeError(f"attention: {error}"), clash_of(error), **operands) from None
         return dropout(attention_weights(query, key, mask, scale, bool(is_causal)), dropout_p) @ value
-    return apply(ATTENTION, (scale, query, key, value, mask), (bool(is_causal),))
+    # cuDNN builds the scale into its plan, so it can't serve one that a compiled step follows as it changes.
+    layout = query._array.layout
+    suits_cudnn = layout.on_gpu and layout.dtype.itemsize == 2 and mask is None and type(scale) is float
+    steady_scale = scale if suits_cudnn and scale > 0 else 0.0
+    return apply(ATTENTION, (scale, query, key, value, mask), (bool(is_causal), steady_scale))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inbook.core.apply import apply
-from inbook.core.dtypes import working_dtype
 from inbook.core.errors import explain_again, explained, require_tensor
 from inbook.core.layout import Layout, Shape, contiguous
 from inbook.core.mends import convolution_clash
@@ -16,6 +15,7 @@ from inbook.ops.arguments import check_floating, check_same_dtype, integer, per_
 from inbook.ops.autocasting import in_lower_precision
 from inbook.ops.copying import named, zeros_call
 from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
+from inbook.ops.matmul import product_dtype
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -53,23 +53,27 @@ def _output_shape(input: Shape, weight: Shape, geometry: Geometry) -> Shape:
     return (input[0], weight[0], *positions)
 
 
+def _image(like: Layout, shape: Shape | None = None, *others: Layout) -> Layout:
+    return kernel_image(like, shape, *others).like(product_dtype(like))
+
+
 def _filters(like: Layout, shape: Shape | None = None) -> Layout:
-    return contiguous(working_dtype(like.dtype), shape or like.shape)
+    return contiguous(product_dtype(like), shape or like.shape)
 
 
 def _infer(input: Layout, weight: Layout, bias: Layout | None, geometry: Geometry) -> Call:
-    out = kernel_image(input, _output_shape(input.shape, weight.shape, geometry), weight)
+    out = _image(input, _output_shape(input.shape, weight.shape, geometry), weight)
     check_same_dtype(input=input, weight=weight, bias=bias)
     check_floating("input", input)
     if bias and bias.shape != weight.shape[:1]:
         raise RuntimeError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
     kernel = f"convolution_{out.dtype.name}"
-    read = [kernel_image(input), _filters(weight), bias and _filters(bias)]
+    read = [_image(input), _filters(weight), bias and _filters(bias)]
     return Call(kernel, [out], read, [input, weight, out], geometry.attributes, [out.like(input.dtype)])
 
 
 def _infer_input_gradient(incoming: Layout, weight: Layout, shape: Shape, geometry: Geometry) -> Call:
-    out, read = kernel_image(incoming, shape), [kernel_image(incoming), _filters(weight)]
+    out, read = _image(incoming, shape), [_image(incoming), _filters(weight)]
     kernel = f"convolution_input_gradient_{out.dtype.name}"
     return Call(kernel, [out], read, [out, weight, incoming], geometry.attributes, [out.like(incoming.dtype)])
 
@@ -77,7 +81,7 @@ def _infer_input_gradient(incoming: Layout, weight: Layout, shape: Shape, geomet
 def _infer_weight_gradient(incoming: Layout, input: Layout, shape: Shape, geometry: Geometry) -> Call:
     if not incoming.numel:
         return zeros_call(contiguous(input.dtype, shape), 2)
-    out, read = _filters(input, shape), [kernel_image(incoming), kernel_image(input)]
+    out, read = _filters(input, shape), [_image(incoming), _image(input)]
     kernel = f"convolution_weight_gradient_{out.dtype.name}"
     return Call(kernel, [out], read, [input, out, incoming], geometry.attributes, [out.like(input.dtype)])
 

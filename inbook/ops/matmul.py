@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from inbook._tensor import Tensor
 
 
+def product_dtype(layout: Layout) -> dtypes.dtype:
+    """The dtype that a product's kernel takes. A GPU's tensor cores take halves, and sum them in float32."""
+    stays = layout.on_gpu and layout.dtype.is_floating_point
+    return layout.dtype if stays else dtypes.working_dtype(layout.dtype)
+
+
 def _flipped(matrix: Layout) -> Layout:
     return strided(matrix.dtype, matrix.shape[::-1], matrix.strides[::-1])
 
@@ -38,7 +44,7 @@ def _product_call(left: Layout, right: Layout, bias: Layout | None, right_is_tra
     """A vector counts as one row on the left, or one column on the right."""
     if left.dtype is dtypes.bool:
         raise RuntimeError("not defined for bool tensors; convert them with .float()")
-    stored, working = left.dtype, dtypes.working_dtype(left.dtype)
+    stored, working = left.dtype, product_dtype(left)
     if stored is not working:
         left, right = left.like(working), right.like(working)
     seen = _flipped(right) if right_is_transposed else right
@@ -85,7 +91,7 @@ def _infer_matmul(input: Layout, other: Layout, _: None) -> Call:
 
 
 def _infer_transposed(left: Layout, right: Layout, _: None) -> Call:
-    working = dtypes.working_dtype(left.dtype)
+    working = product_dtype(left)
     (left_read, left_rows), (right_read, right_rows) = (
         _as_rows(x.like(working) if x.dtype is not working else x) for x in (left, right)
     )
