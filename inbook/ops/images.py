@@ -32,6 +32,12 @@ def kernel_image(like: Layout, shape: Shape | None = None, *others: Layout) -> L
     )
 
 
+def stored_image(like: Layout, shape: Shape | None = None) -> Layout:
+    """The same for pooling and batch norm, whose kernels on the GPU read and write halves as they are."""
+    image = kernel_image(like, shape)
+    return image.like(like.dtype) if like.on_gpu and like.dtype.is_floating_point else image
+
+
 def check_settings(least: int, **settings: Shape) -> None:
     for name, values in settings.items():
         if not all(least <= value <= LARGEST_WINDOW_SETTING for value in values):

@@ -14,7 +14,7 @@ from inbook.core.op import Call, Kind, Op
 from inbook.ops.arguments import check_floating, integer, per_axis
 from inbook.ops.autocasting import in_float32_on_cpu
 from inbook.ops.copying import cast, named
-from inbook.ops.images import Sizes, apply_to_images, check_settings, kernel_image
+from inbook.ops.images import Sizes, apply_to_images, check_settings, stored_image
 
 if TYPE_CHECKING:
     from inbook._tensor import Tensor
@@ -61,17 +61,17 @@ def _output_shape(input: Shape, windows: Windows) -> Shape:
 
 
 def _positions_like(image: Layout) -> Layout:
-    """Positions are as wide as the values, so that one vector of each covers the same channels."""
-    return image.like(dtypes.int32 if image.dtype.itemsize == 4 else dtypes.int64)
+    """Positions are as wide as the working values, so that one vector of each covers the same channels."""
+    return image.like(dtypes.int32 if dtypes.working_dtype(image.dtype).itemsize == 4 else dtypes.int64)
 
 
 def _infer_max(input: Layout, windows: Windows) -> Call:
-    out = kernel_image(input, _output_shape(input.shape, windows))
+    out = stored_image(input, _output_shape(input.shape, windows))
     outputs, results = [out, _positions_like(out)], [out.like(input.dtype), _positions_like(out)]
     return Call(
         f"max_pool_{out.dtype.name}",
         outputs,
-        [kernel_image(input)],
+        [stored_image(input)],
         [input, out],
         windows.attributes,
         results,
@@ -80,13 +80,13 @@ def _infer_max(input: Layout, windows: Windows) -> Call:
 
 def _infer_average(input: Layout, windows: Windows) -> Call:
     check_floating("input", input)
-    out = kernel_image(input, _output_shape(input.shape, windows))
+    out = stored_image(input, _output_shape(input.shape, windows))
     kernel, results = f"avg_pool_{out.dtype.name}", [out.like(input.dtype)]
-    return Call(kernel, [out], [kernel_image(input)], [input, out], windows.attributes, results)
+    return Call(kernel, [out], [stored_image(input)], [input, out], windows.attributes, results)
 
 
 def _gradient_call(kernel: str, incoming: Layout, shape: Shape, windows: Windows) -> Call:
-    out, image = kernel_image(incoming, shape), kernel_image(incoming)
+    out, image = stored_image(incoming, shape), stored_image(incoming)
     read, results = [image, _positions_like(image)], [out.like(incoming.dtype)]
     return Call(f"{kernel}_{out.dtype.name}", [out], read, [out, incoming], windows.attributes, results)
 

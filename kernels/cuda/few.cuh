@@ -13,7 +13,9 @@ template <class T> using working = std::conditional_t<sizeof(T) == 2, float, T>;
 template <class T> constexpr int FEW = 16 / sizeof(working<T>);
 template <class T> using few = pack<T, FEW<T>>;
 
-#define FOR_FEW(i) UNROLLED for (int i = 0; i < FEW<real>; i++)
+#define FOR_FEW(i)                                                                                           \
+    UNROLLED                                                                                                 \
+    for (int i = 0; i < FEW<real>; i++)
 
 template <class T> DEVICE working<T> widened(T x) {
     if constexpr (std::is_same_v<T, __half>)

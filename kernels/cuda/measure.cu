@@ -1,4 +1,5 @@
-// What the views show of a tensor. See cpu/measure.c for the plan and the record, which here lies on the device.
+// What the views show of a tensor. See cpu/measure.c for the plan and the record, which here lies on the
+// device.
 #include "few.cuh"
 #include "merging.cuh"
 
@@ -26,8 +27,14 @@ template <class real, class Count> struct totals_in {
     }
 
     template <class Other> __device__ totals_in operator+(const Other &other) const {
-        return {nans + other.nans, infinities + other.infinities, zeros + other.zeros, fmin(minimum, (real)other.minimum),
-                fmax(maximum, (real)other.maximum), sum + other.sum, squares + other.squares, sizes + other.sizes};
+        return {nans + other.nans,
+                infinities + other.infinities,
+                zeros + other.zeros,
+                fmin(minimum, (real)other.minimum),
+                fmax(maximum, (real)other.maximum),
+                sum + other.sum,
+                squares + other.squares,
+                sizes + other.sizes};
     }
 };
 
@@ -57,7 +64,8 @@ struct measure_job {
     // These add a thread's share of the PART that starts at `start`.
     __device__ void add_exactly(totals &found, int64_t start, double from) const {
 #pragma unroll 1
-        for (int64_t i = start + threadIdx.x; i < smaller(start + PART, count); i += THREADS) found.take(element(i), from);
+        for (int64_t i = start + threadIdx.x; i < smaller(start + PART, count); i += THREADS)
+            found.take(element(i), from);
     }
 
     // In floats, since doubles are very slow on most cards. False if the sums leave float's range.
@@ -86,7 +94,8 @@ static __global__ void __launch_bounds__(THREADS) add_up(const __grid_constant__
             if (job.is_dense && start + PART <= job.count) {
                 if (dtype == IB_FLOAT32) is_added = job.add_quickly<float>(found, start, (float)centre);
                 if (dtype == IB_FLOAT16) is_added = job.add_quickly<__half>(found, start, (float)centre);
-                if (dtype == IB_BFLOAT16) is_added = job.add_quickly<__nv_bfloat16>(found, start, (float)centre);
+                if (dtype == IB_BFLOAT16)
+                    is_added = job.add_quickly<__nv_bfloat16>(found, start, (float)centre);
             }
             if (!is_added) job.add_exactly(found, start, centre);
         }
@@ -106,7 +115,8 @@ DEVICE void write_figures(measurement *out, const measure_job &job, const totals
 }
 
 // One block.
-static __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ measure_job job, measurement *out) {
+static __global__ void __launch_bounds__(THREADS)
+    conclude(const __grid_constant__ measure_job job, measurement *out) {
     __shared__ unsigned by_value[BINS], by_size[BINS];
     totals all = totals::none();
     if (!job.part_count) job.add_exactly(all, 0, job.centre());
@@ -133,8 +143,10 @@ static __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant
 }
 
 KERNEL(measure) {
-    int64_t whole = element_count(plan->layouts), count = plan->attributes[0] ? smaller(whole, RUNS * RUN) : whole;
-    measure_job job = {stream_at(plan, operands, 0, plan->layouts), whole, count, is_flat(plan->layouts), nullptr, 0};
+    int64_t whole = element_count(plan->layouts),
+            count = plan->attributes[0] ? smaller(whole, RUNS * RUN) : whole;
+    measure_job job = {
+        stream_at(plan, operands, 0, plan->layouts), whole, count, is_flat(plan->layouts), nullptr, 0};
     if (count > PART) {
         job.part_count = smaller(divide_up(count, 4 * PART), MOST_PARTS);
         TRY(scratch(context, &job.parts, job.part_count));

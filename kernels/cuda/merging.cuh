@@ -9,6 +9,7 @@ template <class T> DEVICE T merged_in_block(T value, int64_t count = THREADS, in
     int thread = threadIdx.x;
 #pragma unroll 1
     for (int half = blockDim.x / 2; half >= groups; half /= 2) {
+        if (half >= count) continue;
         __syncthreads();
         if (thread >= half && thread < 2 * half) upper_half[thread - half] = value;
         __syncthreads();

@@ -55,7 +55,8 @@ template <class real> DEVICE double sum_piece(const pair_of &pair, int64_t start
     return merged_in_block(total);
 }
 
-template <class real> static __global__ void sum_pieces(const __grid_constant__ batch<pair_of> some, double *sums) {
+template <class real>
+static __global__ void sum_pieces(const __grid_constant__ batch<pair_of> some, double *sums) {
     FOR_EACH_BLOCK (block, some.pieces()) {
         int64_t piece = some.starts[0] + block;
         int owner = some.owner_of(piece);
@@ -69,7 +70,8 @@ DEVICE double total_of(const double *sums, int64_t count) {
     return total_in_block(count, [&](int64_t i) { return sums[i]; });
 }
 
-template <class real> static __global__ void squared_error(pair_of pair, double *sums, stage now, scalar scale, real *out) {
+template <class real>
+static __global__ void squared_error(pair_of pair, double *sums, stage now, scalar scale, real *out) {
     int64_t pieces = larger(1, divide_up(pair.size, PIECE));
     FOR_EACH_BLOCK (piece, now == FINISHING ? 1 : pieces) {
         double sum = now == FINISHING ? total_of(sums, pieces) : sum_piece<real>(pair, piece * PIECE);
@@ -83,7 +85,8 @@ FLOATING_KERNEL(squared_error) {
     int64_t pieces = divide_up(pair.size, PIECE);
     double *sums = nullptr;
     auto run = [&](int64_t blocks, stage now) {
-        return launch(context, squared_error<real>, {blocks}, pair, sums, now, scalar_at(plan, operands, 2), (real *)operands[3]);
+        return launch(context, squared_error<real>, {blocks}, pair, sums, now, scalar_at(plan, operands, 2),
+                      (real *)operands[3]);
     };
     if (pieces <= 1) return run(1, AT_ONCE);
     TRY(scratch(context, &sums, pieces));
@@ -91,14 +94,17 @@ FLOATING_KERNEL(squared_error) {
     return run(1, FINISHING);
 }
 
-template <class real> static __global__ void find_factor(const double *sums, int64_t pieces, scalar limit, real *norm, real *factor) {
+template <class real>
+static __global__ void find_factor(const double *sums, int64_t pieces, scalar limit, real *norm,
+                                   real *factor) {
     double squares = total_of(sums, pieces);
     if (threadIdx.x) return;
     *norm = (real)sqrt(squares);
     *factor = (real)(number(limit) / (sqrt(squares) + 1e-6));
 }
 
-template <class real> static __global__ void scale_down(const __grid_constant__ batch<pair_of> some, const real *found) {
+template <class real>
+static __global__ void scale_down(const __grid_constant__ batch<pair_of> some, const real *found) {
     real factor = *found;
     if (factor >= 1) return;
     FOR_EACH_BLOCK (block, some.pieces()) {
@@ -128,15 +134,16 @@ FLOATING_KERNEL(clip_norm) {
     TRY(in_batches<pair_of>(count, PIECE, tensor_at, [&](const batch<pair_of> &some) {
         return launch(context, sum_pieces<real>, {some.pieces()}, some, sums);
     }));
-    TRY(launch(context, find_factor<real>, {1}, sums, pieces, scalar_at(plan, operands, 0), (real *)operands[1 + count], factor));
+    TRY(launch(context, find_factor<real>, {1}, sums, pieces, scalar_at(plan, operands, 0),
+               (real *)operands[1 + count], factor));
     return in_batches<pair_of>(count, PIECE, tensor_at, [&](const batch<pair_of> &some) {
         return launch(context, scale_down<real>, {some.pieces()}, some, factor);
     });
 }
 
 // For a tensor of any dtype and strides.
-static __global__ void sum_strided_pieces(const __grid_constant__ stream values, const __grid_constant__ stream fellow,
-                                          int64_t size, double *sums) {
+static __global__ void sum_strided_pieces(const __grid_constant__ stream values,
+                                          const __grid_constant__ stream fellow, int64_t size, double *sums) {
     FOR_EACH_BLOCK (piece, divide_up(size, PIECE)) {
         double sum = total_in_block(smaller(PIECE, size - piece * PIECE), [&](int64_t i) {
             double gap = values.read<double>(piece * PIECE + i) - fellow.read<double>(piece * PIECE + i);
@@ -146,7 +153,8 @@ static __global__ void sum_strided_pieces(const __grid_constant__ stream values,
     }
 }
 
-static __global__ void find_distances(const __grid_constant__ batch<pair_of> some, const double *sums, double *results) {
+static __global__ void find_distances(const __grid_constant__ batch<pair_of> some, const double *sums,
+                                      double *results) {
     FOR_EACH_BLOCK (t, some.count) {
         double squares = total_of(sums + some.starts[t], some.starts[t + 1] - some.starts[t]);
         if (threadIdx.x == 0) results[some.first + t] = sqrt(squares);
@@ -159,13 +167,15 @@ static bool is_dense_float32(const ib_layout *layout) {
 
 KERNEL(distances) {
     int64_t count = plan->attributes[0], pieces = 0;
-    const ib_layout *layouts = plan->layouts, *fellows = plan->layout_count > count ? layouts + count : nullptr;
+    const ib_layout *layouts = plan->layouts,
+                    *fellows = plan->layout_count > count ? layouts + count : nullptr;
     for (int64_t t = 0; t < count; t++) pieces += divide_up(element_count(layouts + t), PIECE);
     double *sums;
     TRY(scratch(context, &sums, pieces));
     auto tensor_at = [&](int64_t t) { // one with no values is left to a launch of its own
         bool is_plain = is_dense_float32(layouts + t) && (!fellows || is_dense_float32(fellows + t));
-        return pair_of{is_plain ? operands[1 + t] : nullptr, fellows ? operands[1 + count + t] : nullptr, element_count(layouts + t)};
+        return pair_of{is_plain ? operands[1 + t] : nullptr, fellows ? operands[1 + count + t] : nullptr,
+                       element_count(layouts + t)};
     };
     return in_batches<pair_of>(count, PIECE, tensor_at, [&](const batch<pair_of> &some) {
         TRY(launch(context, sum_pieces<float>, {some.pieces()}, some, sums));
@@ -173,7 +183,8 @@ KERNEL(distances) {
             if (some.tensors[i].values) continue;
             stream fellow = fellows ? stream_at(plan, operands, 1 + count + t, fellows + t) : stream{};
             TRY(launch(context, sum_strided_pieces, {some.starts[i + 1] - some.starts[i]},
-                       stream_at(plan, operands, 1 + t, layouts + t), fellow, some.tensors[i].size, sums + some.starts[i]));
+                       stream_at(plan, operands, 1 + t, layouts + t), fellow, some.tensors[i].size,
+                       sums + some.starts[i]));
         }
         return launch(context, find_distances, {some.count}, some, sums, (double *)operands[0]);
     });
