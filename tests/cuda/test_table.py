@@ -5,25 +5,33 @@ rows, unless INBOOK_WHOLE_TABLE is set.
 """
 
 import os
+import re
 from functools import partial
 
 import pytest
 
 import inbook
+from tests.cuda.traffic import Traffic
 from tests.ops.checks import (
     check_dtype,
     check_half_gradients,
     check_layout,
     check_second_derivatives,
     has_gradient,
+    is_for_floats,
     layouts_of,
 )
 from tests.ops.conftest import one_oracle_thread  # noqa: F401
 from tests.ops.oracle import DTYPES, FLOATS, for_each
-from tests.ops.rows import families
+from tests.ops.rows import both_inputs, families
 
 FAMILIES = families()
 TABLE = [(family, row) for family, rows in FAMILIES.items() for row in rows]
+# No op goes by way of the host, but these read a count or a check into Python. docs/cuda.md lists them.
+WAITING = """
+argwhere bincount combinations cumprod embedding_bag histc histogram isin masked_scatter masked_select
+median nonzero one_hot quantile repeat_interleave unique unique_consecutive
+"""
 
 
 def further_checks(row):
@@ -44,6 +52,28 @@ def test_a_row(turn, is_emulated):
         is_shared_out = is_emulated and not os.environ.get("INBOOK_WHOLE_TABLE")
         checks.update([list(kind.items())[turn % len(kind)]] if is_shared_out else kind)
     for_each(checks, lambda name: checks[name](device="cuda"))
+
+
+def test_no_op_goes_by_way_of_the_host_and_few_wait():
+    waited = set()
+
+    def check(row):
+        inputs, _ = both_inputs(row, "float32" if is_for_floats(row) else "int32", device="cuda")
+        leaves = row.track(inputs)
+        with Traffic() as traffic:
+            if tracked := [y for y in row.run(inbook, inputs) if y.requires_grad]:
+                inbook.autograd.grad(tracked, leaves, [*map(inbook.ones_like, tracked)], allow_unused=True)
+        assert traffic.on_host == set()
+        if traffic.waits:
+            causes = set(re.findall(r"\w+", row.expression)).intersection(WAITING.split())
+            indexes_by_mask = (
+                row.expression.startswith(("a[b]", "a.clone().index_put_")) and inputs[1].dtype is inbook.bool
+            )
+            assert causes or indexes_by_mask, "it waits"
+            waited.update(causes)
+
+    for_each((row for _, row in TABLE), check)
+    assert sorted(waited) == WAITING.split()
 
 
 @pytest.mark.parametrize("family", FAMILIES)

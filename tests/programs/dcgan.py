@@ -34,6 +34,7 @@ judge = nn.Sequential(
     nn.Conv2d(4, 1, 4, 1, 0, bias=False),
     nn.Sigmoid(),
 ).apply(initialise)
+generator, judge = generator.to(device), judge.to(device)
 print(generator, judge, sep="\n")
 
 criterion = nn.BCELoss()

@@ -85,6 +85,7 @@ for step in range(len(losses)):
         group["lr"] = 1e-2 * min(1, (step + 1) / 3)
     starts = torch.randint(len(data) - WINDOW, (4,))
     x, y = (torch.stack([data[i + shift : i + shift + WINDOW] for i in starts]) for shift in (0, 1))
+    x, y = x.to(device), y.to(device)
     loss = F.cross_entropy(model(x).view(-1, len(alphabet)), y.view(-1), ignore_index=-1)
     scaler.scale(loss).backward()
     norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -94,5 +95,5 @@ for step in range(len(losses)):
     print(f"step {step} | loss {losses[step]:.4f} | norm {norm:.4f}")
 
 model.eval()
-for row in model.generate(torch.zeros((2, 1), dtype=torch.long), 16, top_k=4).tolist():
+for row in model.generate(torch.zeros((2, 1), dtype=torch.long, device=device), 16, top_k=4).tolist():
     print(repr("".join(alphabet[i] for i in row)))

@@ -24,10 +24,11 @@ class Classifier(nn.Module):
 
 def fit(model, tensors, epochs):
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*tensors), 6, shuffle=True)
+    model.to(best_device())
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(epochs):
         for X, y in loader:
-            scores = model(X.to(best_device()))
+            scores, y = model(X.to(best_device())), y.to(best_device())
             loss = nn.functional.cross_entropy(scores, y, reduction="none").mean()
             optimizer.zero_grad()
             with torch.no_grad():
@@ -37,4 +38,4 @@ def fit(model, tensors, epochs):
                     for p in model.parameters():
                         p.grad[:] *= 1 / norm
                 optimizer.step()
-        print(loss.detach().numpy(), float(model.accuracy(scores, y)), norm)
+        print(loss.detach().cpu().numpy(), float(model.accuracy(scores, y)), norm)

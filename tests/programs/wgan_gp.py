@@ -25,6 +25,9 @@ critic = nn.Sequential(
     nn.Flatten(),
     nn.Linear(4 * 3 * 3, 1),
 )
+if torch.cuda.is_available():
+    generator.cuda()
+    critic.cuda()
 for_critic = torch.optim.Adam(critic.parameters(), lr=1e-3, betas=(0.0, 0.9))
 for_generator = torch.optim.Adam(generator.parameters(), lr=1e-3, betas=(0.0, 0.9))
 
