@@ -11,6 +11,7 @@ from inbook.compiler.capture import Capture, Refusal
 from inbook.compiler.guards import Guards, Slot
 from inbook.compiler.nests import is_operand, signature
 from inbook.compiler.recording import Binding, Recording, Refused
+from inbook.core.layout import Layout
 from inbook.core.source import Source, describe_source, locate
 from inbook.core.tensor_base import is_a_tensor
 
@@ -18,8 +19,17 @@ C = TypeVar("C", bound=Capture)
 
 MOST_RECORDINGS = 32
 MOST_MISSES = 8  # in a row; after these, it records only a call that is like a recent one
+SETTLING_MISSES = 2  # that one change may cause
 LONGEST_IDLE = 2000  # calls. A recording keeps its model alive, so an unused one goes when another comes.
 MOST_REMEMBERED = 4096  # changing slots
+
+
+def _is_weight(value: Any) -> bool:
+    return is_a_tensor(value) and value.requires_grad and value.is_leaf
+
+
+def _but_for_shapes(key: Any) -> Hashable:
+    return tuple([part for part in key or () if type(part) is not Layout])
 
 
 class Cache:
@@ -35,6 +45,7 @@ class Cache:
         self._last_capture = 0  # the number of its call
         self._was_refused = False
         self._recent: deque[object] = deque(maxlen=MOST_RECORDINGS)
+        self._met: deque[Hashable] = deque(maxlen=MOST_RECORDINGS)
         self._said: set[object] = set()
 
     def find(self, key: Hashable, tensors: list[Any], floats: list[Any]) -> tuple[Any, Binding | bool | None]:
@@ -94,6 +105,8 @@ class Cache:
             for x in slots
             if x.is_writable and (is_operand(x.get()) or (x.how == "attribute" and x.key == "_array"))
         ]
+        if self.misses <= SETTLING_MISSES:  # a weight that has been replaced once is best guarded again
+            able = [x for x in able if not _is_weight(x.get())]
         if len(self._changing) > MOST_REMEMBERED:
             self._changing.clear()
         self._changing |= dict.fromkeys(slot.identity for slot in able)
@@ -106,7 +119,8 @@ class Cache:
             each for each in entries if not ((broken := each.guards.broken()) and self._learn(broken))
         ]
         self._keep_only(lambda entry: self.calls - abs(entry.last_used) < LONGEST_IDLE)
-        return kind(self.source, self._changing, self._may_trace)
+        # Other arguments, such as log=True, may lead to code that would choke on a traced float.
+        return kind(self.source, self._changing, self._may_trace and _but_for_shapes(key) in self._met)
 
     def _keep_only(self, is_wanted: Callable[[Recording | Refused], bool]) -> None:
         kept = {key: [*filter(is_wanted, entries)] for key, entries in self.entries.items()}
@@ -124,6 +138,8 @@ class Cache:
             what = f"changes {habits[0].label}; do that outside the compiled function"
             refusal = Refusal(what, habits[0].source or self.source)
         self._may_trace = is_mended and not (capture.refusal or habits)
+        if self._may_trace and _but_for_shapes(key) not in self._met:
+            self._met.append(_but_for_shapes(key))
         self._was_refused, self._last_guards = refusal is not None, Guards(capture.expected)
         self._last_floats = capture.inputs if any(step[2] for step in capture.formulas.steps) else None
         entry: Recording | Refused

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections import deque
 from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,6 +87,7 @@ class Capture:
         self.losses: list[Array] = []
         self.optimizers: list[Any] = []
         self.effects: Effects | None = None
+        self._unopened: deque[tuple[object, str]] = deque()
         self._loans: list[_Loan] = []
         self._in_arguments: dict[Slot, Any] = {}
         self._with_any_data: list[Given] = []  # the same tensors at each call, over any memory
@@ -99,11 +102,13 @@ class Capture:
     def keep(self, slot: Slot, value: Any) -> bool:
         slot.source = self.reader.source
         is_rate = slot.is_optimizers and type(slot.key) is str and slot.key == "lr" and self.may_trace
-        if not ((is_rate or slot.identity in self.changing) and slot.is_writable and is_operand(value)):
+        is_input = is_rate or slot.identity in self.changing or self.formulas.owns(value)
+        if not (is_input and slot.is_writable and is_operand(value)):
             self.expected[slot] = value
             return True
         self._take_input(slot, value)
         self._lend(slot, value, may_be_assigned=True)
+        self._open_objects()
         return False
 
     def take_tensor(self, tensor: Any, label: str) -> None:
@@ -117,6 +122,7 @@ class Capture:
         if tensor._leaf:
             hooks = self.world.slot("attribute", tensor._leaf, "hooks", f"the hooks of {label}")
             self.world.escape(hooks)
+        self._open_objects()
 
     def _take_fixed(self, tensor: Tensor, label: str) -> None:
         self.given.append(Given.of(tensor, label, self.recorder, is_fixed=True))
@@ -146,8 +152,14 @@ class Capture:
             self._take_object(type(tensor), type(tensor).__name__)
 
     def _take_object(self, value: object, label: str) -> None:
-        self.world.attempt(self.world.know, value, label)
-        self.world.attempt(self.world.escape, value)
+        """Later, since it may hold inputs, and a replay lists all of one nest's before the next's."""
+        self._unopened.append((value, label))
+
+    def _open_objects(self) -> None:
+        while self._unopened:
+            value, label = self._unopened.popleft()
+            self.world.attempt(self.world.know, value, label)
+            self.world.attempt(self.world.escape, value)
 
     def _lend(self, slot: Slot, value: Any, may_be_assigned: bool = False) -> None:
         stand_in = self._stand_in(value, slot.label)
@@ -157,6 +169,9 @@ class Capture:
 
     def _stand_in(self, value: Any, label: str) -> Any:
         """The nest with its floats traced. It visits them in the order that `signature` does."""
+        if self.formulas.owns(value):  # reached by two ways, which may part later
+            self.formulas.note(operator.eq, (value, self.formulas.take(value.value)), True)
+            return value
         if isinstance(value, FLOATS):
             traced = self.formulas.take(value)
             return traced if self.may_trace else traced.pinned()
@@ -208,6 +223,7 @@ class Capture:
             args = [self._stand_in(value, f"argument {place}") for place, value in enumerate(args, 1)]
             kwargs = {name: self._stand_in(value, name) for name, value in kwargs.items()}
             self._take_object(function, natures.name_of(function))
+            self._open_objects()
             state.tracer = self.recorder
             result = function(*args, **kwargs) if self.refusal else self.reader.run(function, args, kwargs)
         finally:
@@ -223,6 +239,13 @@ class Capture:
         """Break the cycles, so that the call's tensors go at once."""
         del self.world, self.reader, self.recorder, self.given, self._in_arguments, self._with_any_data
 
+    def _is_own_doing(self, slot: Slot) -> bool:
+        """Another thread may have set a variable meanwhile, and replays must not set it again and again."""
+        is_constant = type(slot.get()) in (bool, float, type(None))
+        if not is_constant or slot.label.endswith("]") or isinstance(slot.holder, TensorBase):
+            return True
+        return self.world.may_use_any_name or slot.label.rpartition(".")[2] in self.reader.stored
+
     def _settle_loans(self) -> list[tuple[Slot, Any]]:
         """Put the plain values back. Returns what the step has assigned to its inputs."""
         assigned = []
@@ -231,7 +254,7 @@ class Capture:
                 if stand_in is not value:
                     slot.set(value)
                 continue
-            if may_be_assigned and (now is None or is_operand(now)):
+            if may_be_assigned and (now is None or is_operand(now)) and self._is_own_doing(slot):
                 assigned.append((slot, now))
             else:
                 self.changed.append(slot)
@@ -247,6 +270,7 @@ class Capture:
         broken = Guards(self.expected).broken()
         # A call that is refused may be one that only sets things up, which any change is a sign of.
         switches = set() if self.refusal else {x for x in broken if _is_switch(x, self.expected[x])}
+        switches = set(filter(self._is_own_doing, switches))
         assigned = [(slot, slot.get()) for slot in broken if slot in switches]
         self.changed += [slot for slot in broken if slot not in switches]
         self.changed += Guards(self._in_arguments).broken()

@@ -173,7 +173,20 @@ class CompiledFunction:
     def __reduce__(self) -> Any:
         name = vars(self).get("__qualname__", "")
         is_global = getattr(sys.modules.get(self.__module__), name, None) is self
+        if is_global and self.__module__ == "__main__" and type(self.__wrapped__) is types.FunctionType:
+            return CompiledFunction, (self._shipped, self._check)
         return name if is_global else (CompiledFunction, (self.__wrapped__, self._check))
+
+    @functools.cached_property
+    def _shipped(self) -> Callable[..., Any]:
+        """A copy of the function that pickle can find by name, and that cloudpickle can send by value."""
+        old: Any = self.__wrapped__
+        new = types.FunctionType(
+            old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__
+        )
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._shipped"
+        vars(new).update(vars(old))
+        return new
 
     def __repr__(self) -> str:
         return f"<compiled {self._cache.name}>"

@@ -20,6 +20,7 @@ from inbook.compiler.executable import ARENA, GPU_ARENA, CpuExecutable, Executab
 from inbook.compiler.program import Buffer, Instruction, Operand, Program, Role
 from inbook.core.plan import accuser
 from inbook.core.state import State
+from inbook.ops.requiring import unmet_accuser
 
 NUMBER_BYTES = 8
 
@@ -150,7 +151,8 @@ class GpuExecutable(Executable):
             return _Launch(instruction, kind(name, layouts, attributes), places, {})
         on_host = {at: x for at, x in enumerate(operands) if x is not None and not x.layout.on_gpu}
         fixed = [at for at, operand in on_host.items() if operand.buffer.role is Role.CONSTANT]
-        accuse = functools.partial(accuser, instruction.op)
+        error, op = instruction.error, instruction.op
+        accuse = functools.partial(unmet_accuser, error) if error else functools.partial(accuser, op)
         kernel = gpu.GpuKernel(runtime, name, layouts, attributes, fixed, accuse)
         numbers = {at: operand.layout.dtype.itemsize for at, operand in on_host.items() if at not in fixed}
         return _Launch(instruction, kernel, places, numbers)

@@ -17,6 +17,7 @@ import numpy as np
 from inbook.compiler.nests import PLAIN
 
 _INBOOK = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_GPU_DRIVERS = tuple(os.path.join(_INBOOK, "backend", name) for name in ("gpu.py", "cudnn"))
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 # These parts of inbook use files, clocks, displays or threads.
@@ -90,6 +91,11 @@ def is_inbooks_file(filename: str) -> bool:
     return filename.startswith(_INBOOK)
 
 
+def drives_the_gpu(filename: str) -> bool:
+    """Such code calls CuPy and cuDNN, whose state is no part of a step."""
+    return filename.startswith(_GPU_DRIVERS)
+
+
 def is_impure_file(filename: str) -> bool:
     return filename.startswith(_IMPURE_PARTS) or filename == _STANDARD + "random.py"
 
@@ -135,7 +141,8 @@ def is_built_in(cls: type) -> bool:
 
 def is_users(cls: type) -> bool:
     package = package_of(cls)
-    filename = getattr(sys.modules.get(package), "__file__", None)
+    # Under a profiler or a debugger, __main__ is that tool.
+    filename = package != "__main__" and getattr(sys.modules.get(package), "__file__", None)
     return not (is_built_in(cls) or package == "inbook" or (filename and is_library_file(filename)))
 
 

@@ -70,12 +70,17 @@ def holder_of(nest: Any) -> Any:
     return nest if isinstance(nest, tuple | list | dict) else vars(nest)
 
 
+def _blank(kind: Any) -> Any:
+    base: Any = types.SimpleNamespace if issubclass(kind, types.SimpleNamespace) else object
+    return base.__new__(kind)
+
+
 def rebuilt(kind: Any, keys: Sequence[Any], parts: Sequence[Any]) -> Any:
     if issubclass(kind, tuple):
         return tuple.__new__(kind, parts)
     if kind is list:
         return list(parts)
-    nest = kind() if issubclass(kind, dict) else object.__new__(kind)
+    nest = kind() if issubclass(kind, dict) else _blank(kind)
     holder_of(nest).update(zip(keys, parts, strict=True))
     return nest
 
@@ -95,7 +100,7 @@ def signature(value: Any, tensors: list[Any], floats: list[Any]) -> Any:
         return None
     if isinstance(value, FLOATS):
         floats.append(value)
-        return type(value)
+        return value.__class__  # which for a traced one is its value's
     if (keys := keys_of(value)) is not None:
         holder = holder_of(value)
         return type(value), keys, *[signature(holder[key], tensors, floats) for key in keys]

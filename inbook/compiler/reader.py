@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -24,6 +25,7 @@ class Reader:
         self.world = world
         self.source = source  # of the user's latest instruction
         self.has_imported = False  # which happens once, and hides what else the step does
+        self.stored = {"training"}  # the names that the step has assigned to, and the one that inbook may
         self._is_reading = self._is_wording = False
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -52,7 +54,7 @@ class Reader:
         code, filename = frame.f_code, frame.f_code.co_filename
         if self._is_wording:
             return None
-        if code in _WORDERS:
+        if code in _WORDERS or natures.drives_the_gpu(filename):
             self._is_wording, frame.f_trace_lines = True, False
             return self._on_worded
         if natures.is_impure_file(filename):
@@ -93,12 +95,18 @@ class Reader:
     def _read(self, frame: FrameType, path: Path) -> None:
         world, name = self.world, path.name
         world.last_slot = None
+        if path.is_stored:
+            self.stored.add(path.steps[-1].key if path.steps else name)
         if path.root == "attribute":
             world.use_name(name)
         elif path.root == "pattern":
             world.use_all_names()
         elif path.root == "import":
-            for module in (sys.modules.get(name), sys.modules.get(name.partition(".")[0])):
+            packages = itertools.accumulate(
+                (frame.f_globals.get("__package__") or "").split("."), "{}.{}".format
+            )
+            relative = (f"{package}.{name}".rstrip(".") for package in packages)
+            for module in map(sys.modules.get, (name, name.partition(".")[0], *relative)):
                 world.know(module, name)
                 world.escape(module)
         elif path.root == "global":

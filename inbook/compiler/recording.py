@@ -30,13 +30,19 @@ class Binding(NamedTuple):
 
 
 class Refused:
-    """While its guards hold, the function would only be refused again."""
+    """While its guards hold and its floats lead the same way, the function would only be refused again."""
 
     def __init__(self, capture: Capture, refusal: Refusal) -> None:
         self.guards, self.refusal, self.last_used = Guards(capture.expected), refusal, 0
+        self._inputs, self._signatures, self._formulas = capture.inputs, capture.signatures, capture.formulas
 
     def match(self, tensors: list[Any], floats: list[Any]) -> bool:
-        return self.guards.hold()
+        floats = floats.copy()
+        return (
+            self.guards.hold()
+            and [signature(slot.get(), [], floats) for slot in self._inputs] == self._signatures
+            and self._formulas.evaluate(floats) is not None
+        )
 
 
 class Recording:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import types
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -23,6 +24,8 @@ MOST_ARRAY_BYTES = 1 << 16
 # What the bare base classes Module and Optimizer read of a subclass's instance.
 _BASE_ATTRIBUTES = {"training", "_parameters", "_buffers", "_modules", "param_groups", "state"}
 _BASE_ATTRIBUTES |= {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
+_BASE_ATTRIBUTES |= {"forward"}
+_WEAK = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)  # whose code isn't followed
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 _NEVER_READ = {"_non_persistent_buffers_set", "_grad", "_leaf"}
 
@@ -48,12 +51,9 @@ class World:
         self._known: dict[int, _Known] = {}
         self._escaped: set[int] = set()
         self._slots: dict[object, tuple[Slot, bool]] = {}
-        self._names: set[str] | None = (
-            set()
-        )  # of attributes that any escaped object may be asked for; None is all
-        self._by_name: dict[str, list[Any]] = collections.defaultdict(
-            list
-        )  # the objects that have one not yet
+        # The attributes that any escaped object may be asked for (None is all), and who has each of the rest.
+        self._names: set[str] | None = set()
+        self._by_name: dict[str, list[Any]] = collections.defaultdict(list)
         self._cells: dict[str, list[types.CellType]] = collections.defaultdict(list)
         self._functions: dict[int, list[types.FunctionType]] = collections.defaultdict(list)  # yet to run
         self._running: set[int] = set()
@@ -67,6 +67,10 @@ class World:
             look(*arguments)
         except Exception as error:
             self.keeper.refuse(f"uses an object that can't be checked ({error!r})")
+
+    @property
+    def may_use_any_name(self) -> bool:
+        return self._names is None
 
     def is_known(self, value: object) -> bool:
         return id(value) in self._known
@@ -307,8 +311,12 @@ class World:
         namespace = _namespace(value)
         own = namespace or {}
         bases = {cls.__name__ for cls in kind.__mro__ if natures.package_of(cls) == "inbook"}
-        if namespace is not None and not isinstance(value, TensorBase):
+        if isinstance(value, TensorBase):
+            self._count_attributes(value)
+        elif namespace is not None:
             self.slot("length", namespace, None, f"the attributes of {self._label(value)}", value)
+        if isinstance(value, _WEAK):
+            self.escape(self.attribute(value, "data"))
         # inbook's own code is not traced, so whatever that may read is guarded now.
         is_all_read = bases - {"Module", "Optimizer"} and not isinstance(value, TensorBase)
         for name in [name for name in own if name not in _NEVER_READ]:

@@ -138,5 +138,6 @@ class Traced:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(Traced, f"__{_name}__", _binary(getattr(operator, _name)))
     setattr(Traced, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
+Traced.__divmod__, Traced.__rdivmod__ = _binary(divmod), _binary(divmod, reflected=True)  # type: ignore[attr-defined]
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Traced, f"__{_name}__", _binary(getattr(operator, _name)))

@@ -19,7 +19,10 @@ def _before_first_call(module: LazyModuleMixin, args: tuple[Any, ...], kwargs: d
         raise explained(RuntimeError("initialize_parameters() left a parameter or buffer uninitialised"))
     del module._forward_pre_hooks[vars(module).pop("_first_call_hook")]
     if module.cls_to_become is not None:
+        was_compiled = hasattr(module, "_uncompiled_class")
         module.__class__ = module.cls_to_become  # type: ignore[assignment]
+        if was_compiled:
+            module.compile()
 
 
 class LazyModuleMixin(Module):
