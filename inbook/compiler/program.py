@@ -83,7 +83,7 @@ class Instruction:
 
     @functools.cached_property
     def is_for_gpu(self) -> bool:
-        return not self.is_transfer and any(operand.layout.on_gpu for operand in self.own_writes())
+        return not self.is_transfer and any(x.layout.on_gpu for x in (*self.own_reads(), *self.outputs))
 
     @property
     def members(self) -> list[Instruction]:
