@@ -30,7 +30,7 @@ def test_choosing_the_cpu_changes_nothing():
     with inbook.device("cpu") as chosen:
         x = inbook.ones(1)
     assert x.device == chosen == inbook.get_default_device() and x.pin_memory() is x
-    assert (inbook.version.cuda, inbook.version.hip) == (None, None)
+    assert (inbook.version.cuda, inbook.version.hip, inbook.backends.cudnn.version()) == (None, None, None)
 
 
 def test_there_is_one_process():

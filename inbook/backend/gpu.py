@@ -193,7 +193,7 @@ class Runtime:
         record, stream = ffi.buffer(self._fault), self.cupy.cuda.Stream.null
         stream.synchronize()
         earlier, self._fault.status = record[:], 0
-        _kept = self.accusers.get(self._fault.ticket)
+        _kept = self.accusers.get(self._fault.ticket)  # the tool's launches may push it out of `recent`
         try:
             yield
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from inbook._tensor import Tensor
 from inbook.core.op import Kind
+from inbook.core.source import Origin
 from inbook.diagnose.evidence import CallFacts
 from inbook.diagnose.ledger import Ledger
 from inbook.diagnose.record import Place
@@ -33,8 +34,8 @@ def describe_call(ledger: Ledger, module: Module, place: Place, has_gradient: bo
     return facts
 
 
-def examine_calls(reading: Reading, ledger: Ledger, last_batch: object) -> None:
-    """`last_batch` is the origin of the input that the last step trained on."""
+def examine_calls(reading: Reading, ledger: Ledger, last_batch: list[Origin]) -> None:
+    """`last_batch` has the origins of the input that the last step trained on, on either device."""
     batches = reading.flow.leading_to(
         each for call in reading.calls if reading.feeds_loss(call) for each in call.arguments[:1]
     )
@@ -61,8 +62,8 @@ def examine_calls(reading: Reading, ledger: Ledger, last_batch: object) -> None:
         _find_random_op(reading, call)
         if not is_trained:
             _follow_results(reading, call)
-            for argument in call.arguments[:1]:
-                is_last = isinstance(argument, Tensor) and argument._origin is last_batch
+            for argument in reading.flow.tape.forms_of(call.arguments[0]) if call.arguments else ():
+                is_last = isinstance(argument, Tensor) and any(argument._origin is x for x in last_batch)
                 facts.is_training_batch |= is_last or any(_same(argument, batch) for batch in trained)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from inbook._tensor import Tensor
 from inbook.backend import gpu
 from inbook.core.node import Node
-from inbook.core.source import LayerNames
+from inbook.core.source import LayerNames, Origin
 from inbook.core.state import current, observed_by
 from inbook.diagnose import schedule, studying
 from inbook.diagnose.blockages import find_blockages, find_uses
@@ -70,7 +70,7 @@ class Sampler:
         self._snapshots: list[tuple[Snapshot, int]] = []
         self._layer_names = LayerNames()
         self._studied_calls: set[CallFacts] = set()
-        self._last_batch: object = None
+        self._last_batch: list[Origin] = []
         self._has_failed = self._was_cut = self._has_plain_history = False
 
     @contextmanager
@@ -130,7 +130,10 @@ class Sampler:
                 self._after_study(loop, *studied, scale)
             loop.retention.follow((self.output and self.output()) or roots[0][0][0])
             for call in self.transcript.calls[-1:]:
-                self._last_batch = call.arguments and self.transcript.tape.origin_of(call.arguments[0])
+                tape = self.transcript.tape
+                self._last_batch = [
+                    tape.origin_of(x) for each in call.arguments[:1] for x in tape.forms_of(each)
+                ]
         self.output = None
         # With much accumulation, it takes many passes to see a few updates.
         is_early = loop.facts.applied < 5 and loop.facts.count < LONGEST_ACCUMULATION

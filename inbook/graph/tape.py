@@ -143,6 +143,11 @@ class Tape:
     def origin_of(self, operand: Operand) -> Origin:
         return self.entries[operand[0]].origin if type(operand) is tuple else operand._origin
 
+    def forms_of(self, operand: Operand) -> list[Operand]:
+        """Itself, and what it was on the other device, if it was moved from there."""
+        is_moved = type(operand) is tuple and self.entries[operand[0]].op is TRANSFER
+        return [operand, *self.entries[operand[0]].operands] if is_moved else [operand]
+
     def layout_of(self, operand: Operand) -> Layout:
         if type(operand) is tuple:
             return self.entries[operand[0]].layout

@@ -1,6 +1,7 @@
 """The tests in this folder run on the GPU if there is one, and otherwise on the emulator in shim/."""
 
 import fcntl
+import gc
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from inbook.backend import gpu
+from inbook.compiler import natures
 from inbook.core.array import Array
 
 HERE = Path(__file__).parent
@@ -41,6 +43,8 @@ def is_emulated(request, real_machine):
         patch.setenv("INBOOK_CUDA_KERNELS", str(request.getfixturevalue("emulated_library")))
         patch.syspath_prepend(HERE / "stand_ins")
         patch.setenv("PYTHONPATH", str(HERE / "stand_ins"), prepend=os.pathsep)
+        # The real CuPy frees its memory in C, where the reader of a compiled step can't see it.
+        patch.setattr(natures, "_GPU_DRIVERS", (*natures._GPU_DRIVERS, str(HERE / "stand_ins/cupy/cuda.py")))
         patch.setattr(gpu, "machine", request.getfixturevalue("emulated_machine"))
         yield True
 
@@ -55,6 +59,12 @@ def no_tf32(monkeypatch):
 def no_fault_is_left():
     yield
     gpu.machine.runtime().wait()
+
+
+@pytest.fixture
+def no_garbage():
+    """For a test that counts bytes, which a collection of earlier tests' tensors would upset."""
+    gc.collect()
 
 
 @pytest.fixture

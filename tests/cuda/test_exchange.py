@@ -2,7 +2,6 @@
 
 import copy
 import ctypes
-import gc
 import importlib
 import pickle
 from types import SimpleNamespace
@@ -79,8 +78,7 @@ def test_a_tensor_shares_cupys_array(cupy, taker):
 
 
 @pytest.mark.parametrize("taker", TAKERS)
-def test_a_borrowed_array_lasts_as_long_as_a_view_of_it(cupy, taker):
-    gc.collect(0)
+def test_a_borrowed_array_lasts_as_long_as_a_view_of_it(cupy, taker, no_garbage):
     pool = cupy.get_default_memory_pool()
     before = pool.used_bytes()
     view = TAKERS[taker](cupy.asarray(np.arange(1024.0)))[-2:]
@@ -90,7 +88,7 @@ def test_a_borrowed_array_lasts_as_long_as_a_view_of_it(cupy, taker):
 
 
 @pytest.mark.parametrize("way", ["asarray", "from_dlpack"])
-def test_a_lent_tensor_lasts_as_long_as_the_array(cupy, way):
+def test_a_lent_tensor_lasts_as_long_as_the_array(cupy, way, no_garbage):
     before = inbook.cuda.memory_allocated()
     shared = getattr(cupy, way)(inbook.full((256,), 3.0, device="cuda"))
     assert (inbook.cuda.memory_allocated(), shared.get().sum()) == (before + 1024, 768)

@@ -17,6 +17,7 @@ def test_programs_that_ask_choose_the_gpu():
     assert inbook.accelerator.current_accelerator() == inbook.device("cuda")
     assert re.fullmatch(r"1\d\.\d", inbook.version.cuda) and inbook.version.hip is None
     assert not inbook.mps.is_available()
+    assert inbook.backends.cudnn.is_available() and inbook.backends.cudnn.version() >= 90000
     cuda.init()
     assert cuda.is_initialized() and cuda.current_device() == 0
 
@@ -56,7 +57,7 @@ def test_a_process_keeps_to_the_first_gpu_that_it_uses(monkeypatch):
             cuda.set_device(0)
 
 
-def test_the_memory_figures_follow_a_tensor():
+def test_the_memory_figures_follow_a_tensor(no_garbage):
     inbook.ones(1, device="cuda")
     cuda.empty_cache()
     cuda.reset_peak_memory_stats()

@@ -149,6 +149,25 @@ def test_a_probe_finds_a_leak_from_the_future():
     assert findings("cuda") == findings("cpu") != []
 
 
+@pytest.mark.parametrize("is_held_out", [False, True])
+def test_a_batch_that_is_moved_twice_is_still_one_batch(is_held_out):
+    def codes(device):
+        inbook.manual_seed(0)
+        model = nn.Sequential(nn.Dropout(0.1), nn.Linear(4, 3)).to(device)
+        optimizer = inbook.optim.SGD(model.parameters(), lr=0.1)
+        with inbook.watch(model, display=False) as run:
+            for _ in range(4):
+                x, other, y = inbook.randn(8, 4), inbook.randn(8, 4), inbook.randint(3, (8,)).to(device)
+                optimizer.zero_grad()
+                F.cross_entropy(model(x.to(device)), y).backward()
+                optimizer.step()
+                with inbook.no_grad():
+                    (model((other if is_held_out else x).to(device)).argmax(1) == y).sum().item()
+        return [(finding.code, finding.severity) for finding in run.findings]
+
+    assert codes("cuda") == codes("cpu")
+
+
 @pytest.mark.filterwarnings("error")
 def test_watch_leaves_the_users_bad_index_for_the_user():
     model, x = nn.Linear(2, 2).cuda(), inbook.ones(3, 2, device="cuda")
@@ -175,6 +194,7 @@ def profiled(device, is_compiled):
     return profile
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_a_profile_has_the_cpus_layers_and_phases(is_compiled):
     def rows(profile):
@@ -188,14 +208,14 @@ def test_a_profile_has_the_cpus_layers_and_phases(is_compiled):
     assert "Peak GPU memory" in str(there) and "Peak memory" in str(here)
 
 
-def test_a_profile_waits_for_each_kernel_and_counts_the_gpus_memory(tmp_path, monkeypatch):
+def test_a_profile_waits_for_each_kernel_and_counts_the_gpus_memory(tmp_path, monkeypatch, no_garbage):
     runtime, on_host, waits = inbook.backend.gpu.machine.runtime(), inbook.ones(1024), []
     wait, before = runtime.wait, inbook.cuda.memory_allocated()
     monkeypatch.setattr(runtime, "wait", lambda: waits.append(wait()))
     with inbook.profile() as profile:
         x = on_host.cuda()
         (x + x).cpu()
-    assert sorted(profile.table()["op"][:])[1:] == ["add", "download", "upload"] and len(waits) > 2 * 3
+    assert sorted(profile.table()["op"])[1:] == ["add", "download", "upload"] and len(waits) > 2 * 3
     assert profile.peak_bytes == before + 2 * 4096
     profile.export_chrome_trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
