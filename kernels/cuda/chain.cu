@@ -47,6 +47,20 @@ struct shared_walk {
     }
 };
 
+// A chain of only these has an interpreter of its own for float. It unrolls them, and needs fewer registers
+// than the special functions do, so more threads fit.
+// clang-format off
+#define QUICK_OPS(X)                                                                                         \
+    FREQUENT_OPS(X) X(where) X(abs) X(sign) X(maximum) X(minimum) X(clamp) X(hardtanh) X(hardtanh_gradient)  \
+    X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(reciprocal) X(rsqrt) X(pow) X(lerp)   \
+    X(squared_error_gradient)
+// clang-format on
+
+bool is_quick(const chain_link &link) {
+    int64_t op = link.op;
+    return QUICK_OPS(IS_THE_OP) false;
+}
+
 template <class T> DEVICE T any_op(int op, T a, T b, T c, T d, const reporter &faults) {
     switch (op) {
 #define OP(name, divides, ...)                                                                               \
@@ -75,18 +89,14 @@ template <class T> struct slots {
         (*this)[link.result] = results;
     }
 
-    __device__ void run(const step &link, const reporter &faults) const {
-        if constexpr (std::is_same_v<T, float>) switch (link.op) {
-#define UNROLLED(name)                                                                                       \
+    __device__ void run_quick(const step &link) const {
+#define UNROLLED_CASE(name)                                                                                  \
     case OP_##name:                                                                                          \
         return run_unrolled<OP_##name>(link);
-                // clang-format off
-                FREQUENT_OPS(UNROLLED)
-                UNROLLED(where) UNROLLED(abs) UNROLLED(maximum) UNROLLED(minimum) UNROLLED(clamp)
-                UNROLLED(eq) UNROLLED(ne) UNROLLED(lt) UNROLLED(le) UNROLLED(gt) UNROLLED(ge)
-                UNROLLED(logical_and) UNROLLED(logical_or) UNROLLED(squared_error_gradient)
-                // clang-format on
-            }
+        switch (link.op) { QUICK_OPS(UNROLLED_CASE) }
+    }
+
+    __device__ void run_any(const step &link, const reporter &faults) const {
         const pack<T> &a = (*this)[link.inputs[0]], &b = (*this)[link.inputs[1]],
                       &c = (*this)[link.inputs[2]], &d = (*this)[link.inputs[3]];
 #pragma unroll 1
@@ -95,7 +105,7 @@ template <class T> struct slots {
     }
 };
 
-template <class T> __global__ void interpret(const __grid_constant__ program whole) {
+template <class T, bool quick = false> __global__ void interpret(const __grid_constant__ program whole) {
     constexpr int width = slots<T>::width;
     __shared__ pack<T> of_block[SLOTS];
     const slots<T> mine = {of_block + threadIdx.x};
@@ -116,7 +126,10 @@ template <class T> __global__ void interpret(const __grid_constant__ program who
 #pragma unroll 1
         for (int at = 0; at < whole.length; at++) {
             const step &link = whole.steps[at];
-            mine.run(link, whole.faults);
+            if constexpr (quick)
+                mine.run_quick(link);
+            else
+                mine.run_any(link, whole.faults);
             if (link.target < 0) continue;
             const chain_operand &to = whole.operands[link.target];
             pack<T> results = mine[link.result];
@@ -172,9 +185,10 @@ ib_status run_chain(ib_context *context, const ib_plan *plan, void *const *opera
         return refuse(context, "a chain's operands have too many dimensions");
     for (int needed = assign_slots(&whole, links, plan->layout_count); needed * threads > SLOTS;)
         threads /= 2;
-    auto kernel = type == IB_FLOAT32 ? interpret<float>
-                  : type == IB_INT64 ? interpret<int64_t>
-                                     : interpret<double>;
+    bool quick = true;
+    for (int64_t at = 0; at < length; at++) quick &= is_quick(links[at]);
+    auto for_floats = quick ? interpret<float, true> : interpret<float>;
+    auto kernel = type == IB_FLOAT32 ? for_floats : type == IB_INT64 ? interpret<int64_t> : interpret<double>;
     return launch(context, kernel, {divide_up(whole.count, width * threads), threads}, whole);
 }
 } // namespace

@@ -81,6 +81,24 @@ transposition transposition_of(const void *source, const ib_layout *from, void *
     return {source, target, rows, columns, from->strides[last], from->strides[0], down, across, tiles};
 }
 
+// Narrow elements that lie in runs of 16 bytes move as 32-bit words, whose packs are that wide.
+bool is_in_words(const void *data, const ib_layout *layout) {
+    int width = (int)(16 / dtype_size(layout->dtype));
+    return grain_of(data, layout, width) == PACKED && element_count(layout) % width == 0;
+}
+
+struct in_words {
+    int64_t shape[IB_MAX_GPU_RANK], strides[IB_MAX_GPU_RANK];
+    ib_layout layout;
+
+    explicit in_words(const ib_layout *narrow) : layout{IB_INT32, narrow->rank, shape, strides} {
+        int64_t per_word = 4 / dtype_size(narrow->dtype), last = narrow->rank - 1;
+        for (int d = 0; d < last; d++)
+            shape[d] = narrow->shape[d], strides[d] = narrow->strides[d] / per_word;
+        shape[last] = narrow->shape[last] / per_word, strides[last] = 1;
+    }
+};
+
 // Rows of bytes that are copied as they are. All sizes are in bytes until `add` turns them into units.
 struct region {
     const char *from;
@@ -190,6 +208,12 @@ struct mover {
         if (transposer *kernel = transposer_for(from, to)) {
             transposition job = transposition_of(source.data, from, target);
             return launch(context, kernel, {job.tiles}, job);
+        }
+        if (size < 4 && from->dtype == to->dtype && is_in_words(source.data, from) &&
+            is_in_words(target, to)) {
+            in_words wide_from(from), wide_to(to);
+            source.at = walk_of(&wide_from.layout), source.value.dtype = IB_INT32;
+            return add_copy(source, &wide_from.layout, target, &wide_to.layout);
         }
         stream written = {target, {target, 0, to->dtype}, walk_of(to)};
         if (from->dtype == to->dtype) source.value.dtype = written.value.dtype = integer_like(to->dtype);

@@ -16,13 +16,18 @@ struct plain_input {
         return number.dtype == IB_INT64 ? (float)(int64_t)bits : (float)__longlong_as_double((long long)bits);
     }
 
-    template <class Stored> __device__ pack<Stored> load(int64_t i) const {
+    // As bare words: to take them apart here would make the next input's load wait for this one.
+    __device__ pack<uint32_t> load(int64_t i) const {
         if (row_size) i = (uint32_t)i / row_size * row_step + (uint32_t)i % row_size;
-        return data ? ((const pack<Stored> *)data)[i] : pack<Stored>{};
+        return data ? ((const pack<uint32_t> *)data)[i] : pack<uint32_t>{};
     }
 
-    template <class Stored> __device__ float element(Stored loaded, float its_number) const {
-        return data ? widened<float>(loaded) : its_number;
+    template <class Stored, int width = 16 / sizeof(Stored)>
+    __device__ pack<float, width> values(pack<uint32_t> loaded, float its_number) const {
+        if (!data) return pack_of<float, width>(its_number);
+        pack<Stored> stored;
+        memcpy((void *)&stored, &loaded, sizeof stored);
+        return widened<float>(stored);
     }
 };
 
@@ -36,11 +41,12 @@ struct plain_call {
 template <int op, class Stored> __global__ void map_packs(const __grid_constant__ plain_call call) {
     float number_a = call.a.data ? 0 : call.a.as_number(), number_b = call.b.data ? 0 : call.b.as_number();
     FOR_EACH_THREAD (i, call.packs) {
-        pack<Stored> a = call.a.load<Stored>(i), b = call.b.load<Stored>(i), results;
+        pack<uint32_t> first = call.a.load(i), second = call.b.load(i);
+        auto a = call.a.values<Stored>(first, number_a), b = call.b.values<Stored>(second, number_b);
+        pack<Stored> results;
 #pragma unroll
-        for (unsigned k = 0; k < sizeof a / sizeof(Stored); k++)
-            results.at[k] = narrowed<Stored>(formula<op>::of(call.a.element(a.at[k], number_a),
-                                                             call.b.element(b.at[k], number_b), 0.f, 0.f));
+        for (unsigned k = 0; k < sizeof results / sizeof(Stored); k++)
+            results.at[k] = narrowed<Stored>(formula<op>::of(a.at[k], b.at[k], 0.f, 0.f));
         ((pack<Stored> *)call.out)[i] = results;
     }
 }
@@ -69,7 +75,6 @@ bool is_plain(const ib_plan *plan, void *const *operands, plain_call *call) {
     return true;
 }
 
-#define IS_THE_OP(name) op == OP_##name ||
 constexpr bool is_frequent(int op) { return FREQUENT_OPS(IS_THE_OP) false; }
 
 template <op_number op> ib_status map(ib_context *context, const ib_plan *plan, void *const *operands) {

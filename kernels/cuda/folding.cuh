@@ -27,9 +27,11 @@ static inline int power_of_two_for(int64_t wanted, int most) {
 // Lines of `length` elements, each cut into pieces. A team of `lanes` threads takes a piece.
 struct cutting {
     int64_t lines, length, piece_length, pieces;
-    int lanes;
+    int lanes, teams; // in a block
+    int64_t blocks;
 
-    __host__ __device__ int64_t blocks() const { return divide_up(lines * pieces, THREADS / lanes); }
+    // Neighbouring teams take neighbouring lines. Those of the last block may be beyond the last piece.
+    __device__ int64_t piece_of(int64_t team) const { return team < lines ? 0 : team / lines; }
 };
 
 // Few lines would leave the card idle, so they are cut, at the cost of another launch. A bound on each
@@ -39,7 +41,14 @@ static inline cutting cut(int64_t lines, int64_t length, int lanes, int width) {
     int64_t stride = lanes * width, steps = larger(divide_up(length, stride), 1);
     int64_t wanted = smaller(steps / FEWEST_STEPS, THREADS_TO_FILL_A_CARD / (lines * lanes));
     int64_t piece_length = divide_up(steps, larger(wanted, divide_up(steps, MOST_STEPS))) * stride;
-    return {lines, length, piece_length, larger(divide_up(length, piece_length), 1), lanes};
+    int64_t pieces = larger(divide_up(length, piece_length), 1);
+    return {lines,
+            length,
+            piece_length,
+            pieces,
+            lanes,
+            THREADS / lanes,
+            divide_up(lines * pieces, THREADS / lanes)};
 }
 
 // Whether neighbouring rows lie closer together than a row's own elements, so that each should have a thread.

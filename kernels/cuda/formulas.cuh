@@ -54,6 +54,7 @@ template <int op> struct formula;
     X(leaky_relu) X(sigmoid) X(sigmoid_gradient) X(tanh) X(tanh_gradient) X(gelu) X(gelu_gradient)           \
     X(gelu_tanh) X(gelu_tanh_gradient) X(silu) X(silu_gradient)
 // clang-format on
+#define IS_THE_OP(name) op == OP_##name ||
 
 enum { MAX_INPUTS = 4 };
 

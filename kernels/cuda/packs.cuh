@@ -26,6 +26,13 @@ template <class T, class Stored> DEVICE T widened(Stored x) {
         return (T)x;
 }
 
+template <class T, class Stored, int width> DEVICE pack<T, width> widened(pack<Stored, width> stored) {
+    pack<T, width> values;
+#pragma unroll
+    for (int k = 0; k < width; k++) values.at[k] = widened<T>(stored.at[k]);
+    return values;
+}
+
 template <class Stored, class T> DEVICE Stored narrowed(T x) {
     if constexpr (std::is_same_v<Stored, flag>)
         return {x != 0};
@@ -117,10 +124,7 @@ DEVICE pack<T, width> read_pack(const Stored *data, const spots<width> &where) {
 #pragma unroll
         for (int k = 0; k < width; k++) stored.at[k] = data[where.at[k]];
     }
-    pack<T, width> values;
-#pragma unroll
-    for (int k = 0; k < width; k++) values.at[k] = widened<T>(stored.at[k]);
-    return values;
+    return widened<T>(stored);
 }
 
 template <class T, int width, class Stored>
@@ -143,10 +147,10 @@ template <class T, int width> DEVICE pack<T, width> pack_of(T value) {
     return values;
 }
 
-// The elements of any dtype, or with no `data` the one value.
+// The elements of any dtype, or with no `data` one value from the host.
 template <class T, int width>
 DEVICE pack<T, width> read_pack(void *data, const scalar &value, const spots<width> &where) {
-    if (!data) return pack_of<T, width>(value.as<T>());
+    if (!data) return pack_of<T, width>(scalar{nullptr, value.bits, value.dtype}.as<T>());
     pack<T, width> values;
     as_stored(data, value.dtype, [&](auto *stored) { values = read_pack<T>(stored, where); });
     return values;

@@ -22,7 +22,9 @@ template <class T> struct strided_reader {
     stream input;
 
     __device__ pack<T, 1> load(int64_t at) const { return {{one(at)}}; }
-    __device__ T one(int64_t at) const { return input.read<T>(at); }
+    __device__ T one(int64_t at) const {
+        return load_as<T>(input.data, input.value.dtype, input.at.offset(at));
+    }
     DEVICE T value(T loaded) { return loaded; }
 };
 
@@ -106,6 +108,18 @@ DEVICE void for_each_pack(const Reader &reader, int64_t at, int64_t end, int64_t
     for (; at < end; at += step) use(reader.load(at), at);
 }
 
+// The same, and `use` is also given the folder. Sums get a loop in which its kind is known, and isn't tested.
+template <class Folder, class Reader, class Use>
+DEVICE void fold_packs(Folder folder, const Reader &reader, int64_t at, int64_t end, int64_t step, Use use) {
+    auto run = [&](Folder with) {
+        for_each_pack(reader, at, end, step,
+                      [&](const auto &loaded, int64_t from) { use(with, loaded, from); });
+    };
+    if constexpr (Reader::width > 1 && std::is_arithmetic_v<typename Folder::total>)
+        if (folder.kind == SUM) return run({SUM, folder.divisor});
+    run(folder);
+}
+
 // With inner == 1. A team is part of a warp, a warp, or the whole block.
 template <class Folder, class Reader>
 __global__ void reduce_rows(const __grid_constant__ reduction<Folder> job,
@@ -115,20 +129,20 @@ __global__ void reduce_rows(const __grid_constant__ reduction<Folder> job,
     const Folder folder = job.folder;
     const cutting &cuts = job.cuts;
     int lane = threadIdx.x % cuts.lanes;
-    FOR_EACH_BLOCK (block, cuts.blocks()) {
-        int64_t team = block * (THREADS / cuts.lanes) + threadIdx.x / cuts.lanes;
-        int64_t piece = team / cuts.lines, row = team - piece * cuts.lines, origin = row * cuts.length;
+    FOR_EACH_BLOCK (block, cuts.blocks) {
+        int64_t team = block * cuts.teams + threadIdx.x / cuts.lanes;
+        int64_t piece = cuts.piece_of(team), row = team - piece * cuts.lines, origin = row * cuts.length;
         int64_t start = origin + piece * cuts.piece_length;
         int64_t end = larger(start, smaller(start + cuts.piece_length, origin + cuts.length));
         int64_t packs_start = smaller(round_up(start, width), end);
         int64_t packs_end = larger(end / width * width, packs_start);
         auto all = folder.identity();
-        for_each_pack(reader, packs_start + lane * width, packs_end, cuts.lanes * width,
-                      [&](const auto &loaded, int64_t at) {
+        fold_packs(folder, reader, packs_start + lane * width, packs_end, cuts.lanes * width,
+                   [&](Folder with, const auto &loaded, int64_t at) {
 #pragma unroll
-                          for (int k = 0; k < width; k++)
-                              all = folder.taken(all, reader.value(loaded.at[k]), at + k - origin);
-                      });
+                       for (int k = 0; k < width; k++)
+                           all = with.taken(all, reader.value(loaded.at[k]), at + k - origin);
+                   });
         if constexpr (width > 1) {
             int head = (int)(packs_start - start), ragged = head + (int)(end - packs_end);
 #pragma unroll 1
@@ -160,20 +174,20 @@ __global__ void reduce_columns(const __grid_constant__ reduction<value_folder<T>
     __shared__ T of_threads[width][THREADS];
     const value_folder<T> folder = job.folder;
     const cutting &cuts = job.cuts;
-    int teams = THREADS / cuts.lanes, lane = threadIdx.x / teams;
-    FOR_EACH_BLOCK (block, cuts.blocks()) {
+    int teams = cuts.teams, lane = threadIdx.x / teams;
+    FOR_EACH_BLOCK (block, cuts.blocks) {
         int64_t team = block * teams + threadIdx.x % teams;
-        int64_t piece = team / cuts.lines, first = (team - piece * cuts.lines) * width;
+        int64_t piece = cuts.piece_of(team), first = (team - piece * cuts.lines) * width;
         int64_t outer = first / job.inner, column = first - outer * job.inner;
         int64_t origin = outer * cuts.length * job.inner + column, start = piece * cuts.piece_length;
         int64_t end = smaller(start + cuts.piece_length, cuts.length);
         pack<T, width> all = pack_of<T, width>(folder.identity());
-        for_each_pack(reader, origin + (start + lane) * job.inner, origin + end * job.inner,
-                      cuts.lanes * job.inner, [&](const auto &loaded, int64_t) {
+        fold_packs(folder, reader, origin + (start + lane) * job.inner, origin + end * job.inner,
+                   cuts.lanes * job.inner, [&](value_folder<T> with, const auto &loaded, int64_t) {
 #pragma unroll
-                          for (int k = 0; k < width; k++)
-                              all.at[k] = folder.merged(all.at[k], reader.value(loaded.at[k]));
-                      });
+                       for (int k = 0; k < width; k++)
+                           all.at[k] = with.merged(all.at[k], reader.value(loaded.at[k]));
+                   });
 #pragma unroll
         for (int k = 0; k < width; k++) of_threads[k][threadIdx.x] = all.at[k];
 #pragma unroll 1
@@ -203,8 +217,8 @@ cutting cut_for(extent size, int width) {
         return cut(size.outer * columns, size.length, lanes, 1);
     }
     int64_t packs = size.length / width;
-    int lanes = size.is_across_memory ? 1 : packs > 8 * WARP ? THREADS : power_of_two_for(packs / 2, WARP);
-    if (lanes == THREADS && packs < 4 * THREADS && size.outer > 4096) lanes = WARP;
+    int lanes = size.is_across_memory ? 1 : packs > 8 * WARP ? THREADS : power_of_two_for(packs / 4, WARP);
+    if (lanes == THREADS && packs < 4 * THREADS && size.outer >= 1024) lanes = WARP;
     return cut(size.outer, size.length, lanes, width);
 }
 
@@ -217,7 +231,7 @@ ib_status reduce_with(ib_context *context, Folder folder, Reader reader, extent 
     auto kernel = reduce_rows<Folder, Reader>;
     if constexpr (std::is_arithmetic_v<total>)
         if (size.inner > 1) kernel = reduce_columns<total, Reader>;
-    TRY(launch(context, kernel, {job.cuts.blocks()}, job, reader));
+    TRY(launch(context, kernel, {job.cuts.blocks}, job, reader));
     if (pieces == 1) return IB_OK;
     return reduce_with(context, folder, single_reader<total>{job.totals}, {size.outer, pieces, size.inner},
                        out);

@@ -17,9 +17,10 @@ template <class T> __global__ void scan_pieces(const __grid_constant__ scan_job<
     const cutting &cuts = job.cuts;
     const T identity = identity_of<T>(job.kind);
     int lane = threadIdx.x % cuts.lanes, last_lane = threadIdx.x % WARP | (cuts.lanes - 1);
-    FOR_EACH_BLOCK (block, cuts.blocks()) {
-        int64_t team = block * (THREADS / cuts.lanes) + threadIdx.x / cuts.lanes;
-        int64_t piece = team / cuts.lines, row = team - piece * cuts.lines, start = piece * cuts.piece_length;
+    FOR_EACH_BLOCK (block, cuts.blocks) {
+        int64_t team = block * cuts.teams + threadIdx.x / cuts.lanes;
+        int64_t piece = cuts.piece_of(team), row = team - piece * cuts.lines,
+                start = piece * cuts.piece_length;
         int64_t place = row * cuts.pieces + piece;
         T carried = piece && piece < cuts.pieces && !is_first_pass ? job.totals[place - 1] : identity;
 #pragma unroll 1
@@ -59,11 +60,11 @@ ib_status scan_rows(ib_context *context, fold_kind kind, const pack_stream &inpu
     scan_job<T> job = {kind, cut(rows, length, lanes, PACK), input, out, nullptr};
     if (int64_t pieces = job.cuts.pieces; pieces > 1) {
         TRY(scratch(context, &job.totals, rows * pieces));
-        TRY(launch(context, scan_pieces<T>, {job.cuts.blocks()}, job, true));
+        TRY(launch(context, scan_pieces<T>, {job.cuts.blocks}, job, true));
         pack_stream totals = flat_packs(job.totals, dtype_of<T>, rows * pieces);
         TRY(scan_rows<T>(context, kind, totals, totals, rows, pieces));
     }
-    return launch(context, scan_pieces<T>, {job.cuts.blocks()}, job, false);
+    return launch(context, scan_pieces<T>, {job.cuts.blocks}, job, false);
 }
 
 template <fold_kind kind> ib_status scan(ib_context *context, const ib_plan *plan, void *const *operands) {

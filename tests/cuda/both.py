@@ -8,7 +8,7 @@ from tests.ops.oracle import as_tuple, assert_same
 
 def noise(*shape, dtype="float32", seed=0):
     """Normal numbers, which for integers are spread out, and for booleans are true where positive."""
-    values = inbook.from_numpy(np.random.default_rng([seed, *shape]).normal(size=shape))
+    values = inbook.tensor(np.random.default_rng([seed, *shape]).normal(size=shape))
     wanted = getattr(inbook, dtype)
     return values > 0 if dtype == "bool" else (values if wanted.is_floating_point else values * 20).to(wanted)
 

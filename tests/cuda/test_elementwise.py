@@ -1,6 +1,7 @@
 """Elementwise kernels and chains, on each path through them."""
 
 import operator
+import random
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 import inbook
 from inbook.backend import gpu
 from inbook.backend.library import lib
+from inbook.core.layout import walk
+from inbook.core.state import current
 from inbook.nn import functional as F
 from tests.cuda.both import assert_agree, noise
 from tests.ops.oracle import DTYPES, FLOATS, assert_same, for_each
@@ -102,31 +105,29 @@ def test_writing_in_place_touches_only_the_view():
     assert_agree(write, noise(5, 24), exactly=True)
 
 
-def _short(x, y, bias, mask):
-    hidden = F.gelu(x * y + bias)
-    return hidden, hidden > 0.5, inbook.where(mask, hidden.sin(), y) * 0.5 + y
+QUICK_LINKS = {"add": 2, "sub": 2, "mul": 2, "tanh": 1, "maximum": 2, "lerp": 3, "sigmoid": 1}
 
 
-def _wide(x, y, bias, mask):
-    values = [x, y]
-    for _ in range(9):
-        values.append(values[-1] * values[-2].detach())
-    total = bias
-    for value in reversed(values):
-        total = total + value
-    return (total,)
-
-
-@pytest.mark.parametrize("step", [_short, _wide])
+@pytest.mark.parametrize("ops", [QUICK_LINKS, QUICK_LINKS | {"sin": 1, "atan2": 2}], ids=["quick", "any"])
 @pytest.mark.parametrize(("dtype", "columns"), [("float32", 48), ("float32", 23), ("float64", 48)])
-def test_a_chain_gives_the_bits_of_its_ops(step, dtype, columns):
-    x, y = (noise(101, columns, dtype=dtype, seed=seed).tanh() for seed in range(2))
-    inputs = [each.cuda() for each in (x, y, noise(columns, dtype=dtype), noise(101, columns, dtype="bool"))]
-    compiled = inbook.compile(step)
-    for _ in range(3):
-        results = compiled(*inputs)
-    for got, wanted in zip(results, step(*inputs), strict=True):
-        assert_same(got.cpu(), wanted.cpu(), exactly=True)
+@pytest.mark.parametrize("reads", [3, 9, 17])  # which take blocks of three sizes
+def test_a_chain_gives_the_bits_of_its_ops(ops, dtype, columns, reads):
+    """A random chain fills all 24 registers. The two after those that it reads are written to memory."""
+    choose, shape = random.Random(reads).choice, (101, columns)
+    shapes = [shape, (columns,), (101, 1), ()]
+    values = {i: noise(*shapes[i % 4], dtype=dtype, seed=i).cuda() for i in range(reads)}
+    outs = [values[0].new_empty(shape), values[0].new_empty(shape, dtype=inbook.bool)]
+    operands, runtime = [*values.values(), *outs], gpu.machine.runtime()
+    attributes = [getattr(inbook, dtype).code, reads, 24 - reads]
+    for result in (*range(reads + 2, 23), reads, 23, reads + 1):
+        name = "gt" if result == reads + 1 else choose(list(ops))
+        inputs = [list(values)[-1], *(choose(list(values)) for _ in range(ops.get(name, 2) - 1))]
+        values[result] = getattr(inbook, name)(*(values[i] for i in inputs))
+        attributes += runtime.lib.ib_find_elementwise(name.encode()), *(inputs * 4)[:4], result
+    kernel = gpu.GpuKernel(runtime, "chain", [walk(x._array.layout, shape) for x in operands], attributes)
+    kernel.function(current.state.context, kernel.pointer, [x._array.pointer for x in operands])
+    for register, out in enumerate(outs, reads):
+        assert_same(out.cpu(), values[register].expand(shape).cpu(), exactly=True)
 
 
 @pytest.mark.parametrize("divide", [inbook.floor_divide, inbook.remainder, inbook.fmod])

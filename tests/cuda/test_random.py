@@ -106,6 +106,7 @@ def test_filling_a_view():
     assert (x >= 1).tolist() == [[False, True] * 3] * 4
 
 
+@pytest.mark.filterwarnings("error")  # such as that it runs eagerly
 def test_a_compiled_step_draws_afresh():
     def step(x):
         return F.dropout(x) + inbook.randn_like(x) + inbook.randperm(9, device="cuda")
