@@ -25,6 +25,8 @@ def _infer(kernel: str, *layouts: Layout | None) -> Call:
                 raise RuntimeError(
                     f"a parameter of shape {parameter.shape} has a gradient or state of shape {given.shape}"
                 )
+            if given and given.on_gpu is not parameter.on_gpu:  # the plan lets one value on the CPU through
+                raise RuntimeError("a parameter has a gradient or state on another device")
         read += wanted
     return Call(
         f"{kernel}_{working.name}", [], read, (), [len(parameters), *(each.numel for each in parameters)]

@@ -65,11 +65,15 @@ struct strip {
         end = count ? smaller((chunk + 1) * job.chunk_rows, job.rows) * job.channels : 0;
     }
 
-    template <class T>
-    __device__ void load_run(few<T> (&run)[RUN], const void *from, int64_t at, bool is_packed) const {
-        UNROLLED
-        for (int r = 0; r < RUN; r++)
-            run[r] = load_few((const T *)from + at + r * step, at + r * step < end ? count : 0, is_packed);
+    __device__ bool has_row(int64_t at, int r) const { return at + r * step < end; }
+
+    // A run of the input's rows, and then any of the gradient's. Past the chunk's end, the first row repeats.
+    template <class T, int several, class real>
+    __device__ void load_run(few<T> (&run)[several], const norm_job<real> &job, int64_t at) const {
+        load_several<T>(run, count, job.is_packed, [&](int n) {
+            return (const T *)(n < RUN ? job.input : job.gradient) +
+                   (has_row(at, n % RUN) ? at + n % RUN * step : at);
+        });
     }
 };
 
@@ -81,16 +85,15 @@ DEVICE sums<real> sum_chunk(const norm_job<real> &job, const strip &own) {
     FOR_FEW (i) centres[i] = i < own.count ? job.template centre<T>(own.chunk, own.channel + i) : 0;
 #pragma unroll 1
     for (int64_t at = own.start; at < own.end; at += RUN * own.step) {
-        few<T> inputs[RUN], gradients[RUN];
-        own.load_run(inputs, job.input, at, job.is_packed);
-        if (backward) own.load_run(gradients, job.gradient, at, job.is_packed);
+        few<T> loaded[backward ? 2 * RUN : RUN];
+        own.load_run<T>(loaded, job, at);
         FOR_FEW (i) {
             sums<real> run = {};
             UNROLLED
             for (int r = 0; r < RUN; r++) {
-                real centred = at + r * own.step < own.end ? widened(inputs[r].at[i]) - centres[i] : 0;
-                real value = backward ? widened(gradients[r].at[i]) : centred;
-                run.first += value, run.second += value * centred;
+                real centred = widened(loaded[r].at[i]) - centres[i], value = centred;
+                if constexpr (backward) value = widened(loaded[RUN + r].at[i]);
+                if (own.has_row(at, r)) run.first += value, run.second += value * centred;
             }
             totals[i] = totals[i] + run;
         }
@@ -141,24 +144,23 @@ DEVICE void transform_chunk(const norm_job<real> &job, const strip &own) {
                 backward ? backward_transform(job, c) : forward_transform(job, c, own.start < job.channels);
 #pragma unroll 1
     for (int64_t at = own.start; at < own.end; at += RUN * own.step) {
-        few<T> values[RUN], gradients[RUN];
-        own.load_run(values, job.input, at, job.is_packed);
-        if (backward) own.load_run(gradients, job.gradient, at, job.is_packed);
+        few<T> values[backward ? 2 * RUN : RUN];
+        own.load_run<T>(values, job, at);
         UNROLLED
         for (int r = 0; r < RUN; r++) {
             FOR_FEW (i) {
                 real out = (widened(values[r].at[i]) - maps[i].centre) * maps[i].scale + maps[i].shift;
-                if (backward) out += widened(gradients[r].at[i]) * maps[i].gradient_scale;
+                if constexpr (backward) out += widened(values[RUN + r].at[i]) * maps[i].gradient_scale;
                 values[r].at[i] = narrowed<T>(out);
             }
-            int64_t to = at + r * own.step;
-            store_few((T *)job.out + to, values[r], to < own.end ? own.count : 0, job.is_packed);
+            if (own.has_row(at, r))
+                store_few((T *)job.out + at + r * own.step, values[r], own.count, job.is_packed);
         }
     }
 }
 
 template <class T, bool backward, class real = working<T>>
-static __global__ void __launch_bounds__(THREADS, 2) normalise(norm_job<real> job, stage now) {
+static __global__ void normalise(norm_job<real> job, stage now) {
     int64_t blocks = job.chunks * job.bands;
     FOR_EACH_BLOCK (block, blocks) {
         // A second pass starts with what the first left in the cache.

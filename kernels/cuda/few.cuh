@@ -4,9 +4,7 @@
 
 #include "operands.cuh"
 
-#ifndef UNROLLED
 #define UNROLLED _Pragma("unroll")
-#endif
 
 // Halves are stored narrow and computed on in float32.
 template <class T> using working = std::conditional_t<sizeof(T) == 2, float, T>;
@@ -48,6 +46,22 @@ template <class T> DEVICE few<T> load_few(const T *from, int count, bool is_pack
     for (int i = 0; i < FEW<T>; i++)
         if (i < count) found.at[i] = from[i];
     return found;
+}
+
+// Loads from each `address(n)` with no branch between, so that the loads are all in flight together. `count`
+// is at least 1, and whole packs if they are packed. The last element repeats to fill a pack.
+template <class T, int several, class Address>
+DEVICE void load_several(few<T> (&found)[several], int count, bool is_packed, Address address) {
+    if (is_packed) {
+        UNROLLED
+        for (int n = 0; n < several; n++) found[n] = *(const few<T> *)address(n);
+        return;
+    }
+    UNROLLED
+    for (int n = 0; n < several; n++) {
+        UNROLLED
+        for (int i = 0; i < FEW<T>; i++) found[n].at[i] = address(n)[i < count ? i : count - 1];
+    }
 }
 
 template <class T> DEVICE void store_few(T *to, const few<T> &values, int count, bool is_packed) {

@@ -69,7 +69,8 @@ template <class real> static norm_job<real> read_job(const ib_plan *plan, void *
 
 template <class real> static tiling<moments<real>> rows_of(const ib_plan *plan, const norm_job<real> &job) {
     int64_t length = plan->attributes[1];
-    bool is_packed = can_pack<real>(length, job.input, job.gradient, job.out, job.weight, job.bias);
+    bool is_packed = can_pack<real>(length, job.input, job.gradient, job.out, job.weight, job.bias,
+                                    job.weight_sums, job.bias_sums);
     return tile_rows<moments<real>, real>(plan->attributes[0], length, is_packed);
 }
 
@@ -163,12 +164,11 @@ FLOATING_KERNEL(layer_norm_gradient) {
     enum { MOST_THREADS = 1 << 16 }; // about what a large card holds; more would only lengthen the sums
     norm_job<real> job = read_job<real>(plan, operands);
     job.gradient = (const real *)operands[2];
+    real *weight = job.weight_sums = (real *)operands[5], *bias = job.bias_sums = (real *)operands[6];
     auto rows = rows_of(plan, job);
-    real *weight = (real *)operands[5], *bias = (real *)operands[6];
     int threads = rows.whole().threads;
     job.chunks =
         smaller(divide_up(rows.blocks / rows.tiles, 2), larger(1, MOST_THREADS / threads / rows.tiles));
-    job.weight_sums = weight, job.bias_sums = bias;
     if (job.chunks != 1) {
         TRY(scratch(context, &job.weight_sums, 2 * job.chunks * rows.length));
         job.bias_sums = job.weight_sums + job.chunks * rows.length;

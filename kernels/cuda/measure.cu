@@ -84,7 +84,7 @@ struct measure_job {
     }
 };
 
-static __global__ void __launch_bounds__(THREADS) add_up(const __grid_constant__ measure_job job) {
+static __global__ void add_up(const __grid_constant__ measure_job job) {
     double centre = job.centre();
     ib_dtype dtype = job.input.value.dtype;
     FOR_EACH_BLOCK (part, job.part_count) {
@@ -115,8 +115,7 @@ DEVICE void write_figures(measurement *out, const measure_job &job, const totals
 }
 
 // One block.
-static __global__ void __launch_bounds__(THREADS)
-    conclude(const __grid_constant__ measure_job job, measurement *out) {
+static __global__ void conclude(const __grid_constant__ measure_job job, measurement *out) {
     __shared__ unsigned by_value[BINS], by_size[BINS];
     totals all = totals::none();
     if (!job.part_count) job.add_exactly(all, 0, job.centre());

@@ -38,8 +38,8 @@ template <class real> struct parameter {
 };
 
 template <class Optimiser, class real>
-static __global__ void __launch_bounds__(THREADS) update(const __grid_constant__ batch<parameter<real>> some,
-                                                         const typename Optimiser::rule *rules, scalar skip) {
+static __global__ void update(const __grid_constant__ batch<parameter<real>> some,
+                              const typename Optimiser::rule *rules, scalar skip) {
     if (number(skip) != 0) return;
     FOR_EACH_BLOCK (block, some.pieces()) {
         int owner = some.owner_of(some.starts[0] + block);

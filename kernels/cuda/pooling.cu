@@ -63,6 +63,13 @@ struct pool_axis {
         return {(int)first, (int)(end - first), 0};
     }
 
+    // What every window counts for in an average, or 0 if they differ.
+    int64_t common_length(bool counts_padding) const {
+        if (!reach) return input.value % out.value ? 0 : input.value / out.value;
+        bool overhangs = (out.value - 1) * stride.value + reach > input.value + 2 * padding;
+        return overhangs || (padding && !counts_padding) ? 0 : reach;
+    }
+
     __device__ bool skips(int64_t window, int64_t place) const {
         int64_t along = place + padding - window * stride.value;
         return dilation.value > 1 && dilation.take_from(along);
@@ -78,9 +85,11 @@ struct pool_job {
     void *input, *out;  // or their gradients
     void *positions;
 
-    template <class real> __device__ real divisor_of(const span &down, const span &across) const {
-        if (fixed_divisor) return (real)fixed_divisor;
-        return (real)(counts_padding ? down.padded * across.padded : (int64_t)down.count * across.count);
+    __device__ int64_t area(const span &down, const span &across) const {
+        return counts_padding ? down.padded * across.padded : (int64_t)down.count * across.count;
+    }
+    __device__ int64_t area_at(int64_t row, int64_t column) const {
+        return area(y.window(row), x.window(column));
     }
 };
 
@@ -143,8 +152,7 @@ template <class real> struct totals {
     }
 };
 
-template <class T, bool averages>
-static __global__ void __launch_bounds__(THREADS) pool(const __grid_constant__ pool_job job) {
+template <class T, bool averages> static __global__ void pool(const __grid_constant__ pool_job job) {
     typedef working<T> real;
     int teams = THREADS / (job.team_y * job.team_x), member = threadIdx.x / teams;
     int own_y = member / job.team_x, own_x = member - own_y * job.team_x;
@@ -165,30 +173,30 @@ static __global__ void __launch_bounds__(THREADS) pool(const __grid_constant__ p
 #pragma unroll 1
             for (int64_t x = own_x; x < across.count; x += 2 * job.team_x) { // two loads in flight
                 int64_t position = corner + y * job.y.dilation.value * width + x * job.x.dilation.value;
-                int64_t next = position + job.team_x * job.x.dilation.value;
                 bool has_next = x + job.team_x < across.count;
-                few<T> values = load_few(image + position * job.channels, at.count, job.is_packed);
-                few<T> more = load_few(image + next * job.channels, has_next ? at.count : 0, job.is_packed);
-                FOR_FEW (i) row.take(i, widened(values.at[i]), (int)position);
-                if (has_next)
-                    FOR_FEW (i) row.take(i, widened(more.at[i]), (int)next);
+                int64_t next = has_next ? position + job.team_x * job.x.dilation.value : position;
+                few<T> two[2];
+                load_several<T>(two, at.count, job.is_packed,
+                                [&](int n) { return image + (n ? next : position) * job.channels; });
+                FOR_FEW (i) {
+                    row.take(i, widened(two[0].at[i]), (int)position);
+                    if (has_next) row.take(i, widened(two[1].at[i]), (int)next);
+                }
             }
             found = averages ? found + row : row;
         }
         found = merged_in_block(found, THREADS, teams);
         if (member || index >= job.items) continue;
+        real among = (real)(job.fixed_divisor ? job.fixed_divisor : job.area(down, across));
         few<T> out;
-        FOR_FEW (i)
-            out.at[i] = narrowed<T>(averages ? found.values[i] / job.divisor_of<real>(down, across)
-                                             : found.values[i]);
+        FOR_FEW (i) out.at[i] = narrowed<T>(averages ? found.values[i] / among : found.values[i]);
         store_few((T *)job.out + at.offset, out, at.count, job.is_packed);
         if constexpr (!averages)
             store_few((position_for<real> *)job.positions + at.offset, found.where, at.count, job.is_packed);
     }
 }
 
-template <class T, bool averages>
-static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ pool_job job) {
+template <class T, bool averages> static __global__ void gather(const __grid_constant__ pool_job job) {
     typedef working<T> real;
     FOR_EACH_THREAD (index, job.items) {
         item at(job, index, FEW<T>, job.y.input, job.x.input);
@@ -201,13 +209,15 @@ static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__
                 if (!averages && (job.y.skips(y, at.y) || job.x.skips(x, at.x))) continue;
                 int64_t offset =
                     ((at.image * job.y.out.value + y) * job.x.out.value + x) * job.channels + at.channel;
-                few<T> incoming = load_few((const T *)job.out + offset, at.count, job.is_packed);
+                const T *from = (const T *)job.out + offset;
                 if constexpr (averages) {
-                    real among = job.divisor_of<real>(job.y.window(y), job.x.window(x));
+                    few<T> incoming = load_few(from, at.count, job.is_packed);
+                    real among = (real)(job.fixed_divisor ? job.fixed_divisor : job.area_at(y, x));
                     FOR_FEW (i) total[i] += widened(incoming.at[i]) / among;
                 } else {
                     auto where =
                         load_few((const position_for<real> *)job.positions + offset, at.count, job.is_packed);
+                    few<T> incoming = load_few(from, at.count, job.is_packed);
                     int position = (int)(at.y * job.x.input.value + at.x);
                     FOR_FEW (i) total[i] += where.at[i] == position ? widened(incoming.at[i]) : 0;
                 }
@@ -230,20 +240,16 @@ template <class T>
 static pool_job read_job(const ib_plan *plan, const ib_layout *written, void *input, void *out,
                          void *positions) {
     int64_t channels = written->shape[1], packs = divide_up(channels, FEW<T>);
-    bool is_packed = can_pack<T>(channels, input, out) && is_aligned(positions);
-    return {axis_of(plan, 0),
-            axis_of(plan, 1),
-            packs,
-            channels,
-            element_count(written) / channels * packs,
-            plan->attributes[9],
-            plan->attributes[8] != 0,
-            is_packed,
-            1,
-            1,
-            input,
-            out,
-            positions};
+    pool_job job = {};
+    job.y = axis_of(plan, 0), job.x = axis_of(plan, 1);
+    job.channels = channels, job.packs = packs, job.items = element_count(written) / channels * packs;
+    job.counts_padding = plan->attributes[8], job.fixed_divisor = plan->attributes[9];
+    if (!job.fixed_divisor && !positions)
+        job.fixed_divisor = job.y.common_length(job.counts_padding) * job.x.common_length(job.counts_padding);
+    job.is_packed = can_pack<T>(channels, input, out) && is_aligned(positions);
+    job.team_y = job.team_x = 1;
+    job.input = input, job.out = out, job.positions = positions;
+    return job;
 }
 
 // Where the windows are large and too few to fill a card, as in global pooling, threads share each one.

@@ -114,10 +114,16 @@ static __global__ void scale_down(const __grid_constant__ batch<pair_of> some, c
         bool is_packed = (uintptr_t)values % sizeof(few<real>) == 0;
         int count = (int)smaller(PIECE, some.tensors[owner].size - start);
 #pragma unroll 1
-        for (int at = threadIdx.x * FEW<real>; at < count; at += THREADS * FEW<real>) {
-            few<real> scaled = load_few(values + at, count - at, is_packed);
-            FOR_FEW (i) scaled.at[i] *= factor;
-            store_few(values + at, scaled, count - at, is_packed);
+        for (int first = threadIdx.x * FEW<real>; first < count; first += PACKS * THREADS * FEW<real>) {
+            few<real> held[PACKS];
+            UNROLLED
+            for (int p = 0, at = first; p < PACKS; p++, at += THREADS * FEW<real>)
+                held[p] = load_few(values + at, count - at, is_packed);
+            UNROLLED
+            for (int p = 0, at = first; p < PACKS; p++, at += THREADS * FEW<real>) {
+                FOR_FEW (i) held[p].at[i] *= factor;
+                store_few(values + at, held[p], count - at, is_packed);
+            }
         }
     }
 }

@@ -155,6 +155,8 @@ POOLS = {
     "sparse": lambda x: F.max_pool2d(x, 2, 5),
     "global maximum": lambda x: F.adaptive_max_pool2d(x, 1),
     "average": lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+    "with the padding": lambda x: F.avg_pool2d(x, 3, 2, 1),
+    "overhanging": lambda x: F.avg_pool2d(x, 4, ceil_mode=True),
     "without the padding": lambda x: F.avg_pool2d(x, (2, 3), 1, 1, count_include_pad=False),
     "with a divisor": lambda x: F.avg_pool2d(x, 2, divisor_override=3),
     "adaptive": lambda x: F.adaptive_avg_pool2d(x, (4, 17)),

@@ -76,6 +76,14 @@ def test_a_step_is_skipped_on_the_device(flag):
     assert x.tolist() == pytest.approx([1 if flag else 0.5] * 3)
 
 
+def test_a_gradient_left_on_the_cpu_is_refused():
+    x = inbook.ones((), requires_grad=True)
+    x.backward()
+    x.data = x.data.cuda()
+    with pytest.raises(RuntimeError, match="device"):
+        optim.SGD([x]).step()
+
+
 def assert_clips_like_the_cpu(gradients, limit):
     found = []
     for device in ("cpu", "cuda"):
