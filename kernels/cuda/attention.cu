@@ -191,9 +191,10 @@ static __global__ void __launch_bounds__(THREADS) attend(const __grid_constant__
 }
 
 // A pull is the gradient of a weight. The block goes out along the keys to sum the weights and their pulls,
-// and comes back to make the gradient. The tile at the turn serves both.
+// and comes back to make the gradient. The tile at the turn serves both. Left to itself, the compiler would
+// spill registers here to fit a second block.
 template <class T>
-static __global__ void __launch_bounds__(THREADS)
+static __global__ void __launch_bounds__(THREADS, 1)
     pull_queries(const __grid_constant__ attention job, summary<T> *summaries) {
     T scale = job.scale.as<T>();
     int64_t width = job.of[QUERY].columns, count = task_count(job, job.queries, width);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,12 +25,19 @@ class _Preferring:
         self._runs: dict[Choices, Run | None] = {}
         self._settings = importlib.import_module("inbook.backends.cudnn")  # where programs assign them
 
+    def _prepared(self, choices: Choices) -> Run | None:
+        try:
+            return self._prepare(self._views, self._attributes, choices)
+        except (ImportError, OSError, RuntimeError, ValueError) as error:  # as from a partial installation
+            warnings.warn(f"cuDNN failed, so a slower kernel runs instead: {error}", stacklevel=1)
+            return None
+
     def __call__(self, context: CData, plan: CData, operands: Any) -> int:
         if (settings := self._settings).enabled:
             is_deterministic = settings.deterministic or _settings.are_deterministic_algorithms_enabled()
             choices = Choices(bool(is_deterministic), bool(settings.allow_tf32))
             if choices not in self._runs:
-                self._runs[choices] = self._prepare(self._views, self._attributes, choices)
+                self._runs[choices] = self._prepared(choices)
             if (run := self._runs[choices]) and run(context, operands):
                 return 0
         return self._own(context, plan, operands)

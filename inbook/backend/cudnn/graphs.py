@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -107,9 +106,6 @@ class Graph:
                 graph.build_plans()
                 self.workspace_bytes = graph.get_workspace_size()
         except (package.cudnnGraphNotSupportedError, NotImplementedError):
-            return False
-        except (RuntimeError, ValueError) as error:
-            warnings.warn(f"cuDNN failed, so a slower kernel runs instead: {error}", stacklevel=1)
             return False
         return True
 
