@@ -112,10 +112,11 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
     """Switch autocast on or off, with no `with` block. Given just a flag, it is for the GPU."""
     if isinstance(device_type, bool) and enabled is None:
-        device_type, enabled = "cuda", device_type
-    if not (isinstance(device_type, str) and isinstance(enabled, bool)):
+        set_autocast_enabled("cuda", device_type)
+    elif isinstance(device_type, str) and isinstance(enabled, bool):
+        _put_in_force(_with_device(device_type, _settings_of(device_type)._replace(is_enabled=enabled)))
+    else:
         raise TypeError("set_autocast_enabled takes a kind of device, and then True or False")
-    _put_in_force(_with_device(device_type, _settings_of(device_type)._replace(is_enabled=enabled)))
 
 
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:

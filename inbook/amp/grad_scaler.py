@@ -144,8 +144,8 @@ class GradScaler:
                 "No inf checks were recorded for this optimizer, since none of its parameters has a gradient"
             )
         result = None
-        is_fused = isinstance(optimizer, FusedOptimizer) and not (args or kwargs)
-        if is_fused and _is_costly_to_read(has_overflowed) and optimizer._can_skip(has_overflowed):
+        leaves_unread = _is_costly_to_read(has_overflowed) and not (args or kwargs)
+        if leaves_unread and isinstance(optimizer, FusedOptimizer) and optimizer._can_skip(has_overflowed):
             optimizer._step_unless(has_overflowed)
         elif not has_overflowed:
             result = optimizer.step(*args, **kwargs)

@@ -198,7 +198,7 @@ def test_a_function_follows_autocast_or_casts_its_inputs(T):
             with T.autocast("cpu", T.float16, enabled):
                 result = Product.apply(x, [T.ones(2, 2).half(), T.ones(1).double(), T.ones(1).long()])
             result.sum().backward()
-            seen += result, x.grad
+            seen.extend((result, x.grad))
     return seen
 
 

@@ -59,8 +59,21 @@ def test_the_other_calls():
 
 @pytest.mark.parametrize(
     "call",
-    "inv(a) cholesky(a) qr(a) svd(a) svdvals(a) eigh(a) eigvalsh(a) solve(a,a) multi_dot([a,a]) "
-    "multi_dot([b,b,b]) matrix_power(b,3) det(b) lstsq(a,a).solution".split(),
+    [
+        "inv(a)",
+        "cholesky(a)",
+        "qr(a)",
+        "svd(a)",
+        "svdvals(a)",
+        "eigh(a)",
+        "eigvalsh(a)",
+        "solve(a,a)",
+        "multi_dot([a,a])",
+        "multi_dot([b,b,b])",
+        "matrix_power(b,3)",
+        "det(b)",
+        "lstsq(a,a).solution",
+    ],
 )
 def test_linalg(call):
     found = []

@@ -70,11 +70,11 @@ def test_a_compiled_step_follows_a_block_that_is_replaced():
             with block:
                 return x @ x
 
-        for block in (
+        for block in (  # noqa: B007 (`product` reads it)
             inbook.autocast("cpu"),
             inbook.autocast("cpu", inbook.float16),
             contextlib.nullcontext(),
-        ):  # noqa: B007
+        ):
             yield [product(x) for _ in range(4)]
 
     (product,) = both_ways(scenario)
