@@ -83,7 +83,7 @@ class _Segment:
         return found
 
     def capture(self, state: State, blocks: CData) -> None:
-        runtime, context, held = gpu.machine.runtime(), state.context, {}
+        runtime, context, held = gpu.machine.runtime(), state.context, dict[int, object]()
         stream = runtime.cupy.cuda.Stream(non_blocking=True)
         stream.begin_capture()
         try:

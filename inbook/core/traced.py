@@ -131,6 +131,7 @@ class Traced:
     __float__, __int__, __bool__ = _unary(float, True), _unary(int), _unary(bool)
     __repr__, __str__, __format__, __hash__ = _unary(repr), _unary(str), _unary(format), _unary(hash)
     __neg__, __pos__, __abs__ = _unary(operator.neg), _unary(operator.pos), _unary(abs)
+    __divmod__, __rdivmod__ = _binary(divmod), _binary(divmod, reflected=True)
     __round__, __trunc__ = _unary(round), _unary(math.trunc)
     __floor__, __ceil__ = _unary(math.floor), _unary(math.ceil)
 
@@ -138,6 +139,5 @@ class Traced:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(Traced, f"__{_name}__", _binary(getattr(operator, _name)))
     setattr(Traced, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
-Traced.__divmod__, Traced.__rdivmod__ = _binary(divmod), _binary(divmod, reflected=True)  # type: ignore[attr-defined]
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Traced, f"__{_name}__", _binary(getattr(operator, _name)))
