@@ -59,6 +59,12 @@ def _checked_rows(
         raise explained(
             type(error)(f"{function}: {error}"), clash_of(error), input=input, target=target
         ) from None
+    if input.is_cuda is not target.is_cuda:  # or the error would name an op that the user never called
+        message = (
+            f"{function}: expected all tensors to be on the same device, but input is on {input.device} and "
+            f"target is on {target.device}; move one with .to()"
+        )
+        raise explained(RuntimeError(message), input=input, target=target)
     if input.ndim == 2:
         return input, target
     rows = input.movedim(min(1, input.ndim - 1), -1)

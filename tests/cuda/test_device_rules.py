@@ -122,6 +122,7 @@ def test_assignment_crosses_to_the_cpu():
         lambda here, there: there.masked_fill(here.bool(), 0),
         lambda here, there: here.sum().add_(there.sum()),
         lambda here, there: F.cross_entropy(there.diag(), here.long()),
+        lambda here, there: F.nll_loss(there.diag(), here.long()),
         lambda here, there: inbook.linalg.solve(there.diag(), here),
         lambda here, there: inbook.add(here, 1, out=there),
         lambda here, there: setattr(there, "grad", here),

@@ -107,6 +107,12 @@ def test_a_lazy_layer_can_move_before_it_has_a_shape():
     assert model[0].weight is weight
 
 
+def test_data_parallel_moves_its_inputs():
+    layer, x = nn.RNNCell(2, 2), inbook.ones(3, 2)
+    wanted = layer(x, hx=x)
+    assert_alike(nn.DataParallel(layer).cuda()(x, hx=x), wanted)
+
+
 def test_loading_leaves_a_model_where_it_is():
     here, there = nested_model(nn), nested_model(nn).cuda()
     there.load_state_dict(here.state_dict())

@@ -71,4 +71,5 @@ def test_the_table_reaches_every_op(monkeypatch):
     missed = [op.name for op in ALL_OPS if op not in reached and op.kind not in KINDS_TESTED_ELSEWHERE]
     # A write through a view is recorded, but never run, as an op. Dropout's masks are not PyTorch's.
     # The recurrent kernels have no function in PyTorch; test_sequences.py and the layers' tests cover them.
-    assert sorted(missed) == ["dropout", "gru", "gru_gradient", "lstm", "lstm_gradient", "write_view"]
+    # A transfer needs a GPU.
+    assert sorted(missed) == ["dropout", "gru", "gru_gradient", "lstm", "lstm_gradient", "to", "write_view"]
