@@ -60,11 +60,6 @@ def wants_gpu(given: str | int | device | None, default: bool | None = None) -> 
     return chosen.type == "cuda"
 
 
-def check_device(given: str | device | None) -> None:
-    if wants_gpu(given, False):
-        raise RuntimeError(f"{given} can't be used here")
-
-
 def device_of(on_gpu: bool) -> device:
     return device("cuda", gpu.machine.index) if on_gpu else CPU
 
