@@ -14,7 +14,7 @@ template <class real> struct moments {
     }
 };
 
-template <class real> struct norm_job {
+template <class real> struct layer_job {
     const real *input, *gradient, *weight, *bias;
     real *out;
     scalar eps;
@@ -40,7 +40,7 @@ template <class real> struct norm_job {
 
 template <class real>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
-    normalise_rows(tiling<moments<real>> rows, norm_job<real> job) {
+    normalise_rows(tiled_rows<moments<real>> rows, layer_job<real> job) {
     real eps = (real)number(job.eps);
     FOR_EACH_BLOCK (block, rows.blocks) {
         tile<real> at(rows, block);
@@ -59,15 +59,16 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
     }
 }
 
-template <class real> static norm_job<real> read_job(const ib_plan *plan, void *const *operands) {
-    norm_job<real> job = {};
+template <class real> static layer_job<real> read_job(const ib_plan *plan, void *const *operands) {
+    layer_job<real> job = {};
     job.input = (const real *)operands[0], job.weight = (const real *)operands[1],
     job.out = (real *)operands[4];
     job.eps = scalar_at(plan, operands, 3), job.centres = plan->attributes[2];
     return job;
 }
 
-template <class real> static tiling<moments<real>> rows_of(const ib_plan *plan, const norm_job<real> &job) {
+template <class real>
+static tiled_rows<moments<real>> rows_of(const ib_plan *plan, const layer_job<real> &job) {
     int64_t length = plan->attributes[1];
     bool is_packed = can_pack<real>(length, job.input, job.gradient, job.out, job.weight, job.bias,
                                     job.weight_sums, job.bias_sums);
@@ -75,7 +76,7 @@ template <class real> static tiling<moments<real>> rows_of(const ib_plan *plan, 
 }
 
 FLOATING_KERNEL(layer_norm) {
-    norm_job<real> job = read_job<real>(plan, operands);
+    layer_job<real> job = read_job<real>(plan, operands);
     job.bias = (const real *)operands[2];
     auto rows = rows_of(plan, job);
     return run_rows(context, normalise_rows<real>, rows.whole(), rows, job);
@@ -101,7 +102,7 @@ DEVICE void store_sums(real *row, const real (&sums)[HELD<real>], tile<real> at,
 // A thread keeps to the same columns from row to row, so the weight's gradient takes no pass of its own.
 template <class real>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
-    gradient_rows(tiling<moments<real>> rows, norm_job<real> job) {
+    gradient_rows(tiled_rows<moments<real>> rows, layer_job<real> job) {
     real eps = (real)number(job.eps);
     int64_t stride = job.chunks * rows.tiles;
     FOR_EACH_BLOCK (first, stride) {
@@ -162,7 +163,7 @@ static __global__ void sum_chunks(const real *sums, int64_t chunks, int64_t leng
 
 FLOATING_KERNEL(layer_norm_gradient) {
     enum { MOST_THREADS = 1 << 16 }; // about what a large card holds; more would only lengthen the sums
-    norm_job<real> job = read_job<real>(plan, operands);
+    layer_job<real> job = read_job<real>(plan, operands);
     job.gradient = (const real *)operands[2];
     real *weight = job.weight_sums = (real *)operands[5], *bias = job.bias_sums = (real *)operands[6];
     auto rows = rows_of(plan, job);

@@ -13,7 +13,7 @@ template <class real> constexpr int HELD = PACKS_HELD * FEW<real>; // elements, 
     for (int e = 0; e < HELD<real>; e++)
 
 // `Summary` is what a kernel must know of a row before it can write any of it. `+` joins those of two tiles.
-template <class Summary> struct tiling {
+template <class Summary> struct tiled_rows {
     int64_t rows, length, tiles, blocks; // `tiles` in each row
     int team, teams;                     // threads in a team, and teams in a block
     bool is_packed;
@@ -24,7 +24,7 @@ template <class Summary> struct tiling {
 };
 
 template <class Summary, class real>
-static tiling<Summary> tile_rows(int64_t rows, int64_t length, bool is_packed) {
+static tiled_rows<Summary> tile_rows(int64_t rows, int64_t length, bool is_packed) {
     int64_t threads = divide_up(length, HELD<real>), tiles = 1;
     int team = 1;
     if (threads > LARGEST_TEAM)
@@ -45,7 +45,7 @@ template <class real> struct tile {
     int team, member;
     bool is_packed;
 
-    template <class Summary> __device__ tile(const tiling<Summary> &rows, int64_t block) {
+    template <class Summary> __device__ tile(const tiled_rows<Summary> &rows, int64_t block) {
         team = rows.team, is_packed = rows.is_packed;
         member = rows.teams > 1 ? threadIdx.x & (team - 1) : threadIdx.x;
         row = rows.tiles > 1 ? block / rows.tiles : block * rows.teams + threadIdx.x / team;
@@ -117,14 +117,15 @@ template <class real> struct tile {
 
     // Finds the row's summary, from `summarise()`, which gives the tile's. False if that is all for now.
     template <class Summary, class Summarise>
-    __device__ bool summarise_row(const tiling<Summary> &rows, Summary &found, Summarise summarise) const {
+    __device__ bool summarise_row(const tiled_rows<Summary> &rows, Summary &found,
+                                  Summarise summarise) const {
         found = rows.now == FINISHING ? rows.of_rows[count ? row : 0] : summarise();
         if (rows.now == SUMMARISING && leads()) rows.of_tiles[row * rows.tiles + number] = found;
         return rows.now != SUMMARISING;
     }
 };
 
-template <class Summary> static __global__ void merge_tiles(tiling<Summary> rows) {
+template <class Summary> static __global__ void merge_tiles(tiled_rows<Summary> rows) {
     FOR_EACH_BLOCK (row, rows.rows) {
         Summary total =
             total_in_block(rows.tiles, [&](int64_t i) { return rows.of_tiles[row * rows.tiles + i]; });
@@ -134,8 +135,8 @@ template <class Summary> static __global__ void merge_tiles(tiling<Summary> rows
 
 // If the rows have several tiles, summarises them with the kernel, and leaves `rows` ready for it to finish.
 template <class Summary, class Job>
-static ib_status summarise_long_rows(ib_context *context, void (*kernel)(tiling<Summary>, Job), grid size,
-                                     tiling<Summary> &rows, const Job &job) {
+static ib_status summarise_long_rows(ib_context *context, void (*kernel)(tiled_rows<Summary>, Job), grid size,
+                                     tiled_rows<Summary> &rows, const Job &job) {
     if (rows.tiles == 1) return IB_OK;
     TRY(scratch(context, &rows.of_tiles, rows.rows * rows.tiles));
     TRY(scratch(context, &rows.of_rows, rows.rows));
@@ -146,8 +147,8 @@ static ib_status summarise_long_rows(ib_context *context, void (*kernel)(tiling<
 }
 
 template <class Summary, class Job>
-static ib_status run_rows(ib_context *context, void (*kernel)(tiling<Summary>, Job), grid size,
-                          tiling<Summary> rows, const Job &job) {
+static ib_status run_rows(ib_context *context, void (*kernel)(tiled_rows<Summary>, Job), grid size,
+                          tiled_rows<Summary> rows, const Job &job) {
     TRY(summarise_long_rows(context, kernel, size, rows, job));
     return launch(context, kernel, size, rows, job);
 }

@@ -15,7 +15,7 @@ template <class real> struct exponentials {
     }
 };
 
-template <class real> using softmax_tiling = tiling<exponentials<real>>;
+template <class real> using tiled_logits = tiled_rows<exponentials<real>>;
 
 // The top ignores NaN, which shows in the sum. It is never -infinity, so a tile that is all masked sums to 0.
 template <class real>
@@ -35,7 +35,7 @@ template <class real> struct softmax_job {
 
 template <class real>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
-    softmax_rows(softmax_tiling<real> rows, softmax_job<real> job) {
+    softmax_rows(tiled_logits<real> rows, softmax_job<real> job) {
     FOR_EACH_BLOCK (block, rows.blocks) {
         tile<real> at(rows, block);
         real x[HELD<real>];
@@ -151,7 +151,7 @@ DEVICE exponentials<real> summarise_logits(const tile<real> &at, const real (&x)
 
 template <class real>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
-    loss_rows(softmax_tiling<real> rows, loss_job<real> job) {
+    loss_rows(tiled_logits<real> rows, loss_job<real> job) {
     real smoothing = (real)number(job.smoothing);
     FOR_EACH_BLOCK (block, rows.blocks) {
         tile<real> at(rows, block);
@@ -180,7 +180,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
 // The gradient is p * sum(q) - q.
 template <class real>
 static __global__ void __launch_bounds__(LARGEST_TEAM)
-    gradient_rows(softmax_tiling<real> rows, loss_job<real> job) {
+    gradient_rows(tiled_logits<real> rows, loss_job<real> job) {
     if (job.tallies) {
         job.conclude(job.tally_of(0, job.rows));
         __syncthreads();
@@ -216,8 +216,8 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
 }
 
 template <class real>
-static softmax_tiling<real> prepare(ib_context *context, const ib_plan *plan, void *const *operands,
-                                    loss_job<real> &job) {
+static tiled_logits<real> prepare(ib_context *context, const ib_plan *plan, void *const *operands,
+                                  loss_job<real> &job) {
     const int64_t *given = plan->attributes;
     job.logits = (const real *)operands[0], job.targets = (const int64_t *)operands[1];
     job.weight = (const real *)operands[2], job.smoothing = scalar_at(plan, operands, 3);
