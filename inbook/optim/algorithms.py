@@ -1,4 +1,4 @@
-"""The fused optimisers. Their arithmetic is in kernels/cpu/typed/optimisers.c."""
+"""The fused optimisers. Their arithmetic is in kernels/shared/updates.h."""
 
 from __future__ import annotations
 
