@@ -130,7 +130,9 @@ def block_diag(*tensors: Tensor) -> Tensor:
     if any(block.ndim > 2 for block in blocks):
         raise RuntimeError("block_diag: expected tensors of at most 2 dimensions")
     dtype = functools.reduce(dtypes.promote_types, (block.dtype for block in blocks))
-    matrix = blocks[0].new_zeros([sum(block.shape[d] for block in blocks) for d in (0, 1)], dtype=dtype)
+    matrix: Tensor = blocks[0].new_zeros(
+        [sum(block.shape[d] for block in blocks) for d in (0, 1)], dtype=dtype
+    )
     row = column = 0
     for block in blocks:
         matrix[row : (row := row + block.shape[0]), column : (column := column + block.shape[1])] = block
