@@ -115,6 +115,7 @@ class _PerThread(threading.local):
     def __init__(self, device: Any) -> None:
         device.use()
         self.scratch: CData = None
+        self.outgrown: list[CData] = []  # while a graph was being captured, which may point to them
 
 
 class Runtime:
@@ -169,6 +170,8 @@ class Runtime:
             ) from None
 
     def grow_scratch(self, context: CData, size: int) -> None:
+        if context.stream:
+            self.thread.outgrown.append(self.thread.scratch)
         context.gpu_scratch, context.gpu_scratch_bytes, self.thread.scratch = ffi.NULL, 0, None
         context.gpu_scratch = self.thread.scratch = self.allocate(size)
         context.gpu_scratch_bytes = size

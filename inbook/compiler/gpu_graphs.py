@@ -13,8 +13,10 @@ import weakref
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from inbook._settings import are_deterministic_algorithms_enabled
 from inbook.backend import gpu
 from inbook.backend.library import CData, KernelPlan, allocate, ffi, lib
+from inbook.backends import cudnn
 from inbook.compiler.chains import lower_chain
 from inbook.compiler.executable import ARENA, GPU_ARENA, CpuExecutable, Executable
 from inbook.compiler.program import Buffer, Instruction, Operand, Program, Role
@@ -39,6 +41,12 @@ class _Arena:
         if arena is None or arena.size < size:
             cls._latest.arena = weakref.ref(arena := cls(size))
         return arena
+
+
+def _library_settings() -> tuple[object, ...]:
+    """These choose among cuBLAS's and cuDNN's kernels, and so are built into a graph too."""
+    is_deterministic = cudnn.deterministic or are_deterministic_algorithms_enabled()
+    return gpu.allows_tf32[0], cudnn.enabled, cudnn.allow_tf32, is_deterministic
 
 
 class _Launch(NamedTuple):
@@ -67,7 +75,7 @@ class _Segment:
         self._on_host, self._on_gpu, self._sent = ffi.new("char[]", size), runtime.allocate(size), b""
         self._upload = gpu.GpuKernel(runtime, "upload", (), [size])
         self.graph: Any = None
-        self._held: dict[int, object] = {}  # what the graph points to, besides the program's arrays
+        self._held: list[object] = []  # what the graph points to, besides the program's arrays
 
     def send_numbers(self, state: State, blocks: CData) -> None:
         for ((block, offset), size), slot in self._slots.items():
@@ -83,16 +91,18 @@ class _Segment:
         return found
 
     def capture(self, state: State, blocks: CData) -> None:
-        runtime, context, held = gpu.machine.runtime(), state.context, dict[int, object]()
+        runtime, context, held = gpu.machine.runtime(), state.context, list[object]()
         stream = runtime.cupy.cuda.Stream(non_blocking=True)
         stream.begin_capture()
         try:
             context.stream = ffi.cast("void *", stream.ptr)
             for launch in self.launches:
                 _launch(state, launch, self.pointers(launch, blocks))
-                held |= {id(x): x for x in (runtime.thread.scratch, runtime.accusers.get(context.ticket))}
+                held.append(runtime.accusers.get(context.ticket))
         finally:
             context.stream = ffi.NULL
+            held += runtime.thread.scratch, *runtime.thread.outgrown
+            runtime.thread.outgrown.clear()
             graph = stream.end_capture()
         self.graph, self._held = graph, held
 
@@ -117,7 +127,7 @@ class GpuExecutable(Executable):
         self._may_capture, self._has_settled = may_capture, False
         self._on_gpu = {block: buffer for buffer, block in self.block_of.items() if buffer.on_gpu}
         self._written = {operand.buffer for each in program.instructions for operand in each.writes()}
-        self._addresses = b""  # of the blocks, at the last call
+        self._addresses, self._settings = b"", _library_settings()  # at the last call
         self._set_moving({block for block, buffer in self._on_gpu.items() if buffer.role is Role.RESULT})
 
     def _lay_out(self, instructions: Sequence[Instruction]) -> None:
@@ -209,7 +219,9 @@ class GpuExecutable(Executable):
             }
             self._set_moving({*self._stand_ins, *moved})
             now = ffi.buffer(self._gpu_addresses())[:]
-        self._addresses = now
+        if (settings := _library_settings()) != self._settings:
+            self._forget_graphs()
+        self._addresses, self._settings = now, settings
         return bool(before) and self._may_capture
 
     def _launch_all(self, state: State) -> tuple[int, Instruction | None]:

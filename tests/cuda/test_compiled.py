@@ -90,6 +90,16 @@ def test_a_replay_never_waits(is_emulated):
     assert losses[-1].item() > 0 and emulator.emulated_waits() == before + 1
 
 
+def test_a_change_of_precision_is_captured_again(captures, monkeypatch):
+    square, x = inbook.compile(lambda x: x @ x), inbook.randn(3, 3, device="cuda")
+    for number in range(7):
+        if number == 5:
+            captures.clear()
+            monkeypatch.setattr(inbook.backends.cuda.matmul, "allow_tf32", True)
+        square(x)
+    assert captures == [1]
+
+
 def test_arguments_that_move_are_written_back():
     def scenario(compile):
         scale = compile(lambda x, y: (x.mul_(2) + y).sum())
