@@ -210,3 +210,10 @@ def test_gradcheck_and_assert_close():
         inbook.testing.assert_close(x, x.cpu())
     with pytest.raises(AssertionError, match="Mismatched elements: 2 / 2"):
         inbook.testing.assert_close(x, x + 1)
+
+
+def test_a_compiled_step_rounds_a_changing_number_to_half_precision():
+    count, x = inbook.compile(lambda x, bound: (x > bound).sum()), gpu(1, 2, 3, 4).bfloat16()
+    # 2.999 is 3 in bfloat16.
+    assert [count(x, bound).item() for bound in (0.5, 0.5, 1.5, 2.5, 2.999, 0.25)] == [4, 4, 3, 2, 1, 4]
+    assert count.replays
