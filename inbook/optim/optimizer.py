@@ -195,6 +195,14 @@ def check_settings(optimizer: Optimizer, settings: Group) -> None:
             raise ValueError(f"{owner}: {name} can't be negative, got {value}")
 
 
+def _setting(value: Any) -> Any:
+    """A tensor stays one while a step is being recorded, so that its replays read it afresh."""
+    tracer = current.state.tracer
+    if tracer is not None and tracer.is_recording and isinstance(value, Tensor):
+        return value.detach().reshape(()).double()
+    return as_float(value)
+
+
 class FusedOptimizer(Optimizer):
     """An optimiser whose step is one kernel call for each group, on each device.
 
@@ -244,7 +252,7 @@ class FusedOptimizer(Optimizer):
             group["weight_decay"],
             *self._own_settings(group),
         )
-        operands: list[Any] = [*map(as_float, settings), *[None] * (SKIP - len(settings)), self._skips]
+        operands: list[Any] = [*map(_setting, settings), *[None] * (SKIP - len(settings)), self._skips]
         names = self._buffer_names(group)
         has_state = any(names)
         for parameter in parameters:

@@ -15,6 +15,7 @@ from inbook._tensor import Tensor
 from inbook.core.array import Array
 from inbook.core.errors import type_name
 from inbook.core.layout import contiguous
+from inbook.core.traced import plain
 from inbook.nn.parameter import Parameter
 from inbook.serialization import _values as values
 from inbook.serialization._safetensors import CODES, METADATA, Entry
@@ -48,7 +49,7 @@ class _Packer:
         self._open: set[int] = set()  # the ids of the containers that are being described
 
     def describe(self, value: Any, place: Place) -> Any:
-        kind = type(value)
+        kind = type(value := plain(value))  # a compiled step may be being recorded
         if value is None or kind in (bool, str):
             return value
         if isinstance(value, str) and kind.__module__.startswith("inbook."):  # `__version__` under the alias
