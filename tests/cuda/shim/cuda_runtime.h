@@ -63,8 +63,9 @@ bool points_to_host(const void *parameter, size_t bytes);
 void wait_for_block();
 uint64_t exchange(unsigned lanes, uint64_t value, int from_lane);
 
-template <class T> bool holds_host_pointer(T parameter) {
+template <class T> __attribute__((noinline)) bool holds_host_pointer(T parameter) {
 #ifndef __clang__
+    asm volatile("" : : "r"(&parameter) : "memory"); // or the copy may be made after the clearing
     __builtin_clear_padding(&parameter);
 #else
     return false; // padding may hold anything
