@@ -6,7 +6,6 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -25,7 +24,12 @@ def _versions() -> ModuleType:
     return importlib.import_module("inbook._alias_versions")  # importlib.metadata is slow to import
 
 
-class _Aliases(MetaPathFinder, Loader):
+class _Aliases:
+    """A finder and a loader. importlib.abc, which has their base classes, is slow to import."""
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        pass
+
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if fullname.partition(".")[0] not in _PACKAGES:
             return None
@@ -36,7 +40,7 @@ class _Aliases(MetaPathFinder, Loader):
             siblings = {module.name for module in pkgutil.iter_modules(package.__path__)}
             advice = lacking(parent, child, siblings.intersection(getattr(package, "__all__", siblings)))
             raise ModuleNotFoundError(f"No module named {fullname!r}: {advice}", name=fullname)
-        return ModuleSpec(fullname, self)
+        return ModuleSpec(fullname, self)  # type: ignore[arg-type]
 
     def exec_module(self, module: ModuleType) -> None:
         # An import gives whatever it then finds in sys.modules, so there is only ever one of each module.

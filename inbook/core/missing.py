@@ -1,6 +1,5 @@
 """The error for a name of PyTorch's that inbook lacks."""
 
-import difflib
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
@@ -8,6 +7,8 @@ from typing import NoReturn
 def lacking(owner: str, name: str, offered: Iterable[str]) -> str:
     """Say that `owner` lacks a name, and which of those that it offers are nearest."""
     by_spelling = {each.lower(): each for each in offered if not each.startswith("_")}
+    import difflib  # slow to import, and only needed here
+
     nearest = difflib.get_close_matches(name.lower(), by_spelling, n=3, cutoff=0.5)
     advice = (
         f" The nearest that it has: {', '.join(by_spelling[each] for each in nearest)}." if nearest else ""
