@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inbook.backend.library import KernelPlan, allocate, ffi
+from inbook.backend.library import KernelPlan, allocate, ffi, lib
 from inbook.compiler.program import Buffer, Instruction, Operand, Role, Site
 from inbook.core.array import Array, Storage
 from inbook.core.plan import Plan
@@ -20,6 +20,7 @@ from inbook.ops.copying import CONVERT
 from inbook.ops.requiring import REQUIRE
 
 MOST_INSTRUCTIONS = 200_000
+SPARE_BYTES, SPARE_SHARE = 4 << 20, 0.06
 
 
 def memory_of(array: Array) -> Storage:
@@ -38,6 +39,7 @@ class Recorder(Tracer):
         self._places: weakref.WeakKeyDictionary[Array, tuple[Buffer, int]] = weakref.WeakKeyDictionary()
         self._from_numpy: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._stand_ins: set[Buffer] = set()  # for hidden arrays from outside, which a replay leaves hidden
+        self._peak_bytes: int = lib.ib_live_bytes() + lib.ib_cached_bytes()
         self._outer = current.state.tracer or Tracer()
 
     def adopt(self, array: Array) -> Buffer:
@@ -105,6 +107,11 @@ class Recorder(Tracer):
         self, kernel: KernelPlan, inputs: Sequence[Any], outputs: Sequence[Array], plan: Plan | None
     ) -> int:
         self.note(kernel, inputs, outputs, plan)
+        # The arena will take the place of this run's blocks, so idle ones should not add to its peak.
+        live = lib.ib_live_bytes()
+        self._peak_bytes = max(self._peak_bytes, live)
+        if live + lib.ib_cached_bytes() > self._peak_bytes * (1 + SPARE_SHARE) + SPARE_BYTES:
+            lib.ib_empty_cache()
         if status := self._outer.launch(kernel, inputs, outputs, plan):
             self.refuse("catches an error that depends on a tensor's values")
         return status
