@@ -49,7 +49,7 @@ OBJECTS = $(patsubst %.c,%.o,guards.c replay.c $(wildcard cpu/*.c cpu/runtime/*.
 NVCC ?= nvcc
 KNOWN_ARCHS := $(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch 2>/dev/null))
 # An nvcc that is older than sm_90 lacks calls that the kernels use.
-CUDA_ARCHS ?= $(if $(filter 90,$(KNOWN_ARCHS)),$(filter $(KNOWN_ARCHS),75 80 90 100 120))
+CUDA_ARCHS ?= $(if $(filter 90,$(KNOWN_ARCHS)),$(filter $(KNOWN_ARCHS),75 80 90 100 110 120))
 CUDA_BUILD = $(BUILD)/cuda$(subst $() ,-,$(strip $(CUDA_ARCHS)))
 CUDA_OBJECTS = $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu))
 CUDA_COMPILE = $(NVCC) -std=c++17 -O2 -I. -MMD -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra \

@@ -65,7 +65,8 @@ def test_what_needs_a_gpu_says_so(call):
 
 
 def counting(get_device_count):
-    runtime = types.SimpleNamespace(getDeviceCount=get_device_count)
+    card = {"name": b"Tesla P100", "major": 6, "minor": 0}
+    runtime = types.SimpleNamespace(getDeviceCount=get_device_count, getDeviceProperties=lambda index: card)
     return types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime))
 
 
@@ -80,8 +81,9 @@ def no_driver():
         (True, None, "CuPy can't be imported .* `cuda` extra"),
         (True, counting(no_driver), "finds no GPU .cudaErrorInsufficientDriver"),
         (True, counting(lambda: 0), "finds no GPU$"),
+        (True, counting(lambda: 1), "the Tesla P100 is older than Turing"),
     ],
-    ids=["no library", "no CuPy", "no driver", "no GPU"],
+    ids=["no library", "no CuPy", "no driver", "no GPU", "an old GPU"],
 )
 def test_the_error_names_what_is_missing(monkeypatch, tmp_path, is_built, cupy, cause):
     if is_built:

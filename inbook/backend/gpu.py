@@ -22,6 +22,7 @@ from inbook.backend.library import FOLDER, CData, KernelPlan, ffi, lib
 # Makes the exception for a fault, from its status, value and limit.
 Accuser: TypeAlias = Callable[[int, int, int], Exception]
 
+OLDEST = 7, 5  # compute capability
 MOST_ACCUSERS = 4096  # of the latest launches that may yet fault
 DEFAULT_STREAM = 1  # as DLPack and the CUDA array interface number it
 _BYTES, _POINTER = ffi.typeof("char[]"), ffi.typeof("char *")
@@ -56,7 +57,11 @@ class Machine:
         except Exception as error:  # a broken installation can fail in any way
             return 0, f"CuPy can't be imported ({error}); install inbook's `cuda` extra"
         try:
-            return cupy.cuda.runtime.getDeviceCount(), "the driver finds no GPU"
+            count = cupy.cuda.runtime.getDeviceCount()
+            kinds = [cupy.cuda.runtime.getDeviceProperties(index) for index in range(count)]
+            if kinds and all((each["major"], each["minor"]) < OLDEST for each in kinds):
+                return 0, f"the {kinds[0]['name'].decode()} is older than Turing, which CUDA 13 needs"
+            return count, "the driver finds no GPU"
         except RuntimeError as error:
             return 0, f"the driver finds no GPU ({error})"
 
