@@ -206,3 +206,12 @@ def test_a_python_number_is_not_rounded_to_half_first(dtype, operation):
     x = of(dtype, [0.001, -0.37, 0.5])
     expected = operation(x.double(), 70000.0).to(x.dtype)
     assert_same(operation(to_inbook(x), 70000.0), expected, exactly=True)
+
+
+@pytest.mark.parametrize("dtype, gap", [(inbook.float32, 30), (inbook.float64, 100)])
+@pytest.mark.parametrize("classes", [3, 70])
+def test_a_confident_rows_log_probability_is_not_rounded_to_zero(dtype, gap, classes):
+    logits, small = inbook.eye(classes, dtype=dtype) * gap, (classes - 1) * math.exp(-gap)
+    losses = inbook.nn.functional.cross_entropy(logits, inbook.arange(classes), reduction="none")
+    for got in (losses, -logits.log_softmax(1).diagonal()):
+        assert got.tolist() == pytest.approx([small] * classes, rel=1e-5, abs=0)

@@ -52,7 +52,7 @@ static void loss_row(const void *opaque, int64_t row, void *workspace) {
     job->out[row] = 0;
     if (target == job->ignored) return;
     real top = row_maximum(logits, job->classes);
-    double log_sum = log(exponentiate(workspace, logits, job->classes, top)), everywhere = 0;
+    double log_sum = log_sum_exp(workspace, logits, job->classes, top), everywhere = 0;
     if (job->smoothing > 0)
         for (int64_t c = 0; c < job->classes; c++)
             everywhere += weight_of(job, c) * (log_sum - (logits[c] - top));

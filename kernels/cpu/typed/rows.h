@@ -55,6 +55,13 @@ INLINE double exponentiate(real *out, const real *row, int64_t length, real top)
     return row_sum(out, length);
 }
 
+// The logarithm of that sum. Where the top's own 1 would swamp the others, they are summed without it.
+INLINE double log_sum_exp(real *out, const real *row, int64_t length, real top) {
+    double sum = exponentiate(out, row, length, top);
+    if (!(sum < 1.125)) return log(sum);
+    return log1p(ROW_SUM(choose((mask)(PART(out) < splat(0.5)), PART(out), splat(0))));
+}
+
 // Calls visit(job, row, workspace) for each row, several rows to a task.
 typedef struct {
     void (*visit)(const void *job, int64_t row, void *workspace);

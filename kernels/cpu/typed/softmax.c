@@ -20,7 +20,7 @@ static void log_softmax_row(const void *opaque, int64_t row, MAYBE_UNUSED void *
     const softmax_job job = *(const softmax_job *)opaque;
     const real *input = job.input + row * job.length;
     real *out = job.out + row * job.length, top = row_maximum(input, job.length);
-    real log_sum = (real)log(exponentiate(out, input, job.length, top));
+    real log_sum = (real)log_sum_exp(out, input, job.length, top);
     for (int64_t i = 0; i < job.length; i++) out[i] = (input[i] - top) - log_sum;
 }
 
