@@ -17,6 +17,7 @@ from inbook.ops.copying import cast, clone, named
 from inbook.ops.creation import ones_like, zeros_like
 from inbook.ops.elementwise import Operand
 from inbook.ops.indexing import INDEX_PUT, gather, nonzero, one_dimension, scatter, scatter_add, slices_of
+from inbook.ops.scans import positions_along
 from inbook.ops.subscripts import index_put_
 from inbook.ops.views import dim_of, expand, reshape
 
@@ -118,22 +119,41 @@ def _scattered_extremes(input: Tensor, dim: int, index: Tensor, src: Tensor, lar
     return scatter(input, dim, gather(index, dim, order), gather(src, dim, order))
 
 
+def _scattered_products(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """For each place, the product of the values that are sent to it, and 0 where none are."""
+    if not index.ndim:
+        return scatter(zeros_like(input), dim, index, src)
+    index, order = index.sort(dim)
+    products, length, gap = gather(src, dim, order), index.shape[dim], 1
+    positions = positions_along(index, dim)
+    while gap < length:  # each round, a running product reaches twice as far back among equal indices
+        continues = (index.roll(gap, dim) == index) & (positions >= gap)
+        products, gap = products * where(continues, products.roll(gap, dim), ones_like(products)), gap * 2
+    is_last = (index.roll(-1, dim) != index) | (positions == length - 1)
+    return scatter_add(zeros_like(input), dim, index, products.masked_fill(~is_last, 0))
+
+
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """Like `scatter`, but the values for one place are combined by "sum", "mean", "amax" or "amin".
+    """Like `scatter`, but the values for one place are combined by "sum", "prod", "mean", "amax" or "amin".
 
     With `include_self`, the input's own element counts as one of them.
     """
     require_tensor("scatter_reduce", input=input, index=index, src=src)
-    if reduce not in ("sum", "mean", "amax", "amin"):
-        raise RuntimeError(f"scatter_reduce: reduce must be 'sum', 'mean', 'amax' or 'amin', got {reduce!r}")
+    if reduce not in ("sum", "prod", "mean", "amax", "amin"):
+        raise RuntimeError(
+            f"scatter_reduce: reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', got {reduce!r}"
+        )
     if reduce == "mean" and input.dtype is dtypes.bool:
         raise explained(RuntimeError("scatter_reduce: booleans have no mean"), input=input)
     none = zeros_like(input, dtype=dtypes.int64)
     counts = scatter_add(none, dim, index, ones_like(src, dtype=dtypes.int64))
     src = src[tuple(map(slice, index.shape))]
     keeps_own = (counts == 0) | include_self
+    if reduce == "prod":
+        products = _scattered_products(input, dim, index, src).masked_fill(counts == 0, 1)
+        return named(input.masked_fill(~keeps_own, 1) * products, "ScatterReduceBackward0")
     if reduce in ("sum", "mean"):
         result = scatter_add(input.masked_fill(~keeps_own, 0), dim, index, src)
         if reduce == "mean":

@@ -175,7 +175,7 @@ def test_an_empty_dimension_adds_up_to_zero(call):
         (TypeError, "not both", "x.view(t.int32, 6)"),
         (IndexError, "out of bounds", "x.storage()[6]"),
         (ValueError, "without a copy", "t.asarray(x, dtype=t.int8, copy=False)"),
-        (RuntimeError, "'amax' or 'amin'", "x.scatter_reduce(0, x.long(), x, 'prod')"),
+        (RuntimeError, "'amax' or 'amin'", "x.scatter_reduce(0, x.long(), x, 'max')"),
         (RuntimeError, "2 equal pieces", "x.hsplit(2)"),
         (RuntimeError, "an x for each y", "t.trapezoid(x, x[:, 0])"),
         (RuntimeError, "all equal", "x[None].fill_diagonal_(0)"),

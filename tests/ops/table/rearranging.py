@@ -47,6 +47,6 @@ ROWS = [
             index((3, 5), 4),
             (3, 5),
         )
-        for how in ("sum", "mean", "amax", "amin")
+        for how in ("sum", "prod", "mean", "amax", "amin")
     ),
 ]
