@@ -208,6 +208,8 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
 
 def pow_(self: Tensor, exponent: Operand) -> Tensor:
     """`pow`, in place."""
+    if isinstance(exponent, int | float) and exponent == 2 and self.is_floating_point():
+        return named(apply_in_place(OP_OF[square], self, (self,)), "PowBackward0")
     return apply_in_place(POW, self, (self, exponent))
 
 

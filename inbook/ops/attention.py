@@ -113,7 +113,7 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: fl
     if causal:
         queries, keys = (arange(size, device=scores.device) for size in scores.shape[-2:])
         scores = where(queries[:, None] >= keys, scores, -math.inf)
-    elif mask is None:
+    if mask is None:
         return softmax(scores, -1)
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
     return where(is_blind, 0, softmax(where(is_blind, 0, scores), -1))
