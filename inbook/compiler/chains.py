@@ -13,6 +13,7 @@ from inbook.core import dtypes
 from inbook.core.layout import Walk
 
 MAX_REGISTERS, MAX_INPUTS = 24, 4
+MOST_GPU_DIMENSIONS = 176  # of all the operands together; see kernels/cuda/chain.cu
 _WORKING = {dtype.code: dtype for dtype in (dtypes.float32, dtypes.float64)}
 
 # Some elements, in the order that a chain visits them.
@@ -42,8 +43,10 @@ def is_flat(walk: Walk) -> bool:
     return walk.strides == (1,)
 
 
-def register_count(links: Sequence[Instruction]) -> int:
-    return len(_read_first(links)) + len(links)
+def fit_in_a_chain(links: Sequence[Instruction]) -> bool:
+    walks = [*(run[2] for run in _read_first(links)), *(link.layouts[-1] for link in links)]
+    dimensions = sum(len(walk.shape) for walk in walks) if links[0].is_for_gpu else 0
+    return len(walks) <= MAX_REGISTERS and dimensions <= MOST_GPU_DIMENSIONS
 
 
 def _read_first(links: Sequence[Instruction]) -> dict[Run, Operand]:

@@ -184,3 +184,15 @@ def test_profiling_and_checking_a_replay():
     with inbook.profile() as profile:
         step(x)
     assert step.replays == 1 and "matmul" in profile.table()["op"]
+
+
+def test_a_chain_of_operands_with_many_dimensions():
+    def scenario(compile):
+        shapes = [[1 + (axis + place) % 2 for axis in range(11)] for place in range(2)]
+        x, parts = inbook.randn([2] * 11).cuda(), [inbook.randn(shapes[n % 2]).cuda() for n in range(11)]
+        function = compile(lambda x, parts: sum(parts, x))
+        for _ in range(3):
+            yield function(x, parts)
+
+    (function,) = both_ways(scenario)
+    assert function.replays

@@ -88,3 +88,8 @@ def test_a_bad_index_is_raised_at_the_next_read(name, bad):
     with pytest.raises(IndexError, match=rf"(?s){name}: .*{bad}.*test_indexing.py"):
         result.tolist()
     assert_agree(BAD_USES[name], x, inbook.tensor([0, 4, 1]))
+
+
+def test_too_many_tensors_of_indices_are_refused():
+    with pytest.raises(RuntimeError, match="up to 12 tensors of indices"):
+        inbook.ones([1] * 13).cuda()[(inbook.zeros(2).long().cuda(),) * 13]

@@ -6,7 +6,7 @@ Elementwise ops that follow one another become a chain. After a heavier kernel, 
 import math
 from collections.abc import Sequence
 
-from inbook.compiler.chains import MAX_REGISTERS, can_link, is_flat, register_count, runs_of
+from inbook.compiler.chains import can_link, fit_in_a_chain, is_flat, runs_of
 from inbook.compiler.program import Instruction, Program, Role
 
 # The kernels that call `finish`; see kernels/cpu/chain.h.
@@ -54,7 +54,7 @@ def _can_join(earlier: Instruction, later: Instruction) -> bool:
     if not (is_chain or takes_epilogues) or earlier.is_for_gpu != later.is_for_gpu:
         return False
     links = [*(earlier.members if is_chain else earlier.chain), *later.members]
-    if register_count(links) > MAX_REGISTERS or not _go_in_step(links):
+    if not (fit_in_a_chain(links) and _go_in_step(links)):
         return False
     return is_chain or _can_follow(earlier, links)
 
