@@ -19,6 +19,7 @@ METHODS = {name: getattr(inbook.Tensor, name) for name in dir(inbook.Tensor) if 
 TESTED_IN = {
     "widgets/test_error_view.py": "show_error",
     "compiler/test_interface.py": "compile",
+    "onnx/test_loading.py": "onnx",
     "serialization/test_round_trips.py": "save load",
     "backend/test_threads.py": "set_num_threads get_num_threads",
     "test_alias.py": "alias_torch",
@@ -64,7 +65,17 @@ def test_a_call_gives_what_pytorch_gives(call):
 
 def test_every_public_name_has_a_docstring():
     spaces = [FUNCTIONS, METHODS]
-    for package in ("amp", "autograd", "cuda", "distributed", "linalg", "random", "special", "testing"):
+    for package in (
+        "amp",
+        "autograd",
+        "cuda",
+        "distributed",
+        "linalg",
+        "onnx",
+        "random",
+        "special",
+        "testing",
+    ):
         spaces.append({name: getattr(FUNCTIONS[package], name) for name in FUNCTIONS[package].__all__})
     described = [(name, value) for space in spaces for name, value in space.items()]
     assert [name for name, value in described if value is not None and not value.__doc__] == []

@@ -50,6 +50,9 @@ class _Stocktaker:
     def __init__(self, model: Any) -> None:
         self.modules: dict[Entry, Any] = {}
         self.places: dict[int, list[Entry]] = {}  # a module may be registered at several
+        self.listed: dict[
+            int, dict[str, Any]
+        ] = {}  # by the module's id, where that is not its own parameters
         self.root = self._enter_module(model, "", "", ())
         self.running: list[Entry] = []
         self.ops: dict[tuple[Entry, str], Entry] = {}
@@ -63,6 +66,8 @@ class _Stocktaker:
         entry = Entry(path, name, type(module).__name__)
         self.modules[entry] = module
         self.places.setdefault(id(module), []).append(entry)
+        if hasattr(type(module), "_weights_by_user"):  # a loaded ONNX model
+            self.listed |= {id(user): weights for user, weights in module._weights_by_user().items()}
         outer = (*outer, id(module))
         entry.children = [
             self._enter_module(child, f"{path}.{key}" if path else key, key, outer)
@@ -177,7 +182,7 @@ class _Stocktaker:
             if (module := self.modules.get(entry)) is None:
                 continue
             entry.settings = module.extra_repr()
-            for name, parameter in module._parameters.items():
+            for name, parameter in self.listed.get(id(module), module._parameters).items():
                 if parameter is None:
                     continue
                 is_repeat = id(parameter) in first_names
