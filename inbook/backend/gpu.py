@@ -15,7 +15,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from inbook.backend.library import FOLDER, CData, KernelPlan, ffi, lib
 
@@ -41,6 +41,7 @@ class Machine:
     def __init__(self) -> None:
         self.index = 0  # of the GPU to use; it can change until that has started
         self.started: Runtime | None = None
+        self.is_forked = False  # from a process that had started the driver
         self._lock = threading.Lock()
 
     @property
@@ -99,12 +100,27 @@ class Machine:
     def runtime(self) -> Runtime:
         if self.started is None:
             self.choose(None)
+            if self.is_forked:
+                _refuse_after_fork()
             with self._lock:
                 self.started = self.started or Runtime(self.path, self.index)
         return self.started
 
+    def note_fork(self) -> None:
+        self.is_forked = "_found" in vars(self)
+        if self.started is not None:
+            self.started.note_fork()
+
+
+def _refuse_after_fork(*_: object) -> NoReturn:
+    raise RuntimeError(
+        "a forked process, such as a DataLoader's worker, can't use the GPU; "
+        "keep the data set on the CPU and move each batch in the loop, or use num_workers=0"
+    )
+
 
 machine = Machine()
+os.register_at_fork(after_in_child=lambda: machine.note_fork())
 
 
 def _cublas_path() -> Any:
@@ -130,6 +146,8 @@ class Runtime:
         # A pool of our own, since CuPy's hands a freed block to whichever stream it was made under.
         self.lib, self.pool = ffi.dlopen(path), self.cupy.cuda.MemoryPool()
         self.peak_bytes = self.peak_reserved = 0
+        # For captures. They are kept, since the handles of cuBLAS and cuDNN hold their last stream.
+        self.idle_streams: list[Any] = []
         # The finaliser only drops CuPy's pointer. One written in Python could swallow a Ctrl-C.
         self._blocks: dict[CData, Any] = {}
         self._allocator = ffi.new_allocator(self._take_block, self._blocks.pop, False)
@@ -180,6 +198,15 @@ class Runtime:
         context.gpu_scratch, context.gpu_scratch_bytes, self.thread.scratch = ffi.NULL, 0, None
         context.gpu_scratch = self.thread.scratch = self.allocate(size)
         context.gpu_scratch_bytes = size
+
+    def note_fork(self) -> None:
+        self._allocator = _refuse_after_fork
+
+    def take_stream(self) -> Any:
+        try:
+            return self.idle_streams.pop()
+        except IndexError:
+            return self.cupy.cuda.Stream(non_blocking=True)
 
     def raise_any_fault(self) -> None:
         fault = self._fault
@@ -262,6 +289,8 @@ def _launcher(runtime: Runtime, name: str, accuse: Callable[[], Accuser] | None)
         return 0
 
     def launch_and_look(context: CData, plan: CData, operands: Any) -> int:
+        if machine.is_forked:
+            _refuse_after_fork()
         status = launch(context, plan, operands)
         runtime.raise_any_fault()
         return status

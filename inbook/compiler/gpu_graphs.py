@@ -92,7 +92,7 @@ class _Segment:
 
     def capture(self, state: State, blocks: CData) -> None:
         runtime, context, held = gpu.machine.runtime(), state.context, list[object]()
-        stream = runtime.cupy.cuda.Stream(non_blocking=True)
+        stream = runtime.take_stream()
         stream.begin_capture()
         try:
             context.stream = ffi.cast("void *", stream.ptr)
@@ -104,6 +104,7 @@ class _Segment:
             held += runtime.thread.scratch, *runtime.thread.outgrown
             runtime.thread.outgrown.clear()
             graph = stream.end_capture()
+        runtime.idle_streams.append(stream)
         self.graph, self._held = graph, held
 
 
@@ -219,10 +220,11 @@ class GpuExecutable(Executable):
             }
             self._set_moving({*self._stand_ins, *moved})
             now = ffi.buffer(self._gpu_addresses())[:]
-        if (settings := _library_settings()) != self._settings:
+        # Other settings may have a library start up or compile a kernel, which is not for a capture to do.
+        if has_changed := (settings := _library_settings()) != self._settings:
             self._forget_graphs()
         self._addresses, self._settings = now, settings
-        return bool(before) and self._may_capture
+        return bool(before) and self._may_capture and not has_changed
 
     def _launch_all(self, state: State) -> tuple[int, Instruction | None]:
         blocks, self._arena = self.blocks, _Arena.of(self.program.gpu_arena_bytes)

@@ -6,7 +6,8 @@ import pytest
 
 import inbook
 import inbook.nn.functional as F
-from inbook.backend.cudnn.graphs import frontend
+from inbook.backend import gpu
+from inbook.backend.cudnn.graphs import Graph, _handle, frontend
 from tests.compiler.twins import both_ways
 from tests.cuda.products import check_against_cpu, drawn, results_on
 from tests.ops.oracle import assert_same, for_each
@@ -124,3 +125,22 @@ def test_a_compiled_step_replays_its_convolutions(cudnn, monkeypatch):
 
     (step,) = both_ways(scenario)
     assert step.replays >= 3
+
+
+def test_cudnn_never_builds_in_a_capture_or_with_a_dead_stream(is_emulated, monkeypatch):
+    if not is_emulated:
+        pytest.skip("looks at the stand-ins")
+    cuda, build, builds = gpu.machine.cupy.cuda, Graph.build, []
+
+    def checked(graph, *arguments):
+        builds.append((any(each.is_capturing() for each in cuda._streams.values()), _handle().stream))
+        return build(graph, *arguments)
+
+    monkeypatch.setattr(Graph, "build", checked)
+    x, weight = drawn((1, 2, 3, 13)).cuda(), drawn((2, 2, 1, 6)).cuda()
+    step = inbook.compile(lambda x: F.conv2d(x, weight))
+    for number in range(7):
+        monkeypatch.setattr(inbook.backends.cudnn, "deterministic", number >= 5)
+        step(x)
+    is_capturing, stream = builds[-1]
+    assert not is_capturing and stream and stream in cuda._streams

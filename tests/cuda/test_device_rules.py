@@ -190,6 +190,15 @@ def test_loaders_work_on_the_cpu_whatever_the_default_device():
     assert found == batches()
 
 
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.parametrize("collate", [data.default_collate, list], ids=["allocating", "reading"])
+def test_a_loaders_worker_is_refused_the_gpu(collate):
+    rows = gpu(1, 2)
+    with pytest.raises(RuntimeError, match=r"forked process.*num_workers=0"):
+        list(data.DataLoader(data.TensorDataset(rows), 2, num_workers=1, collate_fn=collate))
+    assert rows.tolist() == [1, 2]
+
+
 def test_a_loader_batches_the_gpus_tensors_there():
     rows = inbook.arange(5)
     assert_alike(*(list(data.DataLoader(data.TensorDataset(x), 2)) for x in (rows.cuda(), rows)))

@@ -163,6 +163,7 @@ class Stream:
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else emulator.emulated_new_stream()
         self.follows_the_default, _streams[self.ptr] = not non_blocking, self
+        self._is_capturing = False
 
     def __enter__(self):
         _current_streams.append(self)
@@ -177,9 +178,14 @@ class Stream:
 
     def begin_capture(self, mode=None):
         assert self.ptr, "cannot capture on the default (legacy) stream"
+        self._is_capturing = True
         emulator.emulated_begin_capture(self.ptr)
 
+    def is_capturing(self):
+        return self._is_capturing
+
     def end_capture(self):
+        self._is_capturing = False
         return Graph(emulator.emulated_end_capture(self.ptr))
 
     def synchronize(self):
