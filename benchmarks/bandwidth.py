@@ -27,7 +27,7 @@ JOBS = {
     "cross-entropy": (1, "F.cross_entropy(x, classes)"),
     "layer norm": (2, "F.layer_norm(x, row.shape, row, row)"),
     "batch norm": (3, "F.batch_norm(x, None, None, row, row, training=True)"),
-    "max pool": (1.5, "F.max_pool2d(images, 2)"),
+    "max pool": (1.25, "F.max_pool2d(images, 2)"),
     "embedding": (2, "F.embedding(order, x)"),
     "dropout": (2, "F.dropout(x)"),
     "Adam": (7, "optimizer.step()"),
