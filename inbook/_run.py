@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inbook.core.errors import type_name
-from inbook.diagnose.record import Finding, Record
+from inbook.diagnose.record import Finding, RankFigures, Record
 from inbook.diagnose.verdict import CODES
 
 if TYPE_CHECKING:
@@ -66,6 +66,12 @@ class Run:
         for name in ("mean", "deviation"):
             columns[f"activation_{name}"] = [getattr(layer.activation, name, math.nan) for _, layer in rows]
         return columns
+
+    @property
+    def ranks(self) -> dict[str, list[Any]]:
+        """Columns for `pandas.DataFrame`, with each rank's time and bytes. It has no rows for one process."""
+        rows = self._up_to_date().ranks
+        return {name: [getattr(each, name) for each in rows] for name in RankFigures._fields}
 
     def assert_healthy(self, allow: str | Iterable[str] = ()) -> None:
         """Raise AssertionError, with the findings, if there is a warning whose code is not in `allow`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, ValuesView
 from time import perf_counter
 from types import TracebackType
 from typing import Any, Protocol, Self
@@ -35,7 +35,12 @@ class Display(Protocol):
     def finish(self) -> None: ...
 
 
-def _display_for(record: Record) -> Display:
+relays: list[Callable[[Record], Display]] = []  # on a rank, the way to the notebook that launched it
+
+
+def display_for(record: Record) -> Display:
+    if relays:
+        return relays[-1](record)
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(shell, "kernel"):
         return ConsoleDisplay(record)
@@ -69,7 +74,7 @@ class WatchedRun(Run):
             raise RuntimeError("watch: this run is over; call watch() again for another")
         if current.state.listener is not None:
             raise RuntimeError("watch: a run is being watched already; give one watch() all the models")
-        self._display = _display_for(self._record) if self._is_shown else None
+        self._display = display_for(self._record) if self._is_shown else None
         self._is_watching = True
         self._watcher.start()
         return self
@@ -103,6 +108,7 @@ class WatchedRun(Run):
             len(evidence.samples),
             sum(len(each.values) for each in evidence.metrics.values()),
             evidence.is_over,
+            len(evidence.drift),
             self._watcher.sampler.audits,
         )
         if news != self._judged and start >= self._next_verdict:

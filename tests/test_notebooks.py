@@ -51,7 +51,10 @@ def test_it_reads_the_same_on_github_and_on_any_machine(path):
             # A live view's picture comes in the next output, when its run ends.
             pictured = cell.outputs[place + 1].data if data.get("text/plain") == "inbook.watch" else data
             assert "image/png" in pictured or "application/vnd.jupyter.widget-view+json" not in data
-            assert not re.search(r"/[\w.-]+/|0x[0-9a-f]{6}", output.get("text", data.get("text/plain", "")))
+            assert not re.search(
+                r"/(home|root|tmp|usr|var|opt|work|Users)/|0x[0-9a-f]{6}",
+                output.get("text", data.get("text/plain", "")),
+            )
 
 
 def test_a_wrong_gradient_makes_nbval_fail(tmp_path):

@@ -33,14 +33,6 @@ def test_choosing_the_cpu_changes_nothing():
     assert (inbook.version.cuda, inbook.version.hip, inbook.backends.cudnn.version()) == (None, None, None)
 
 
-def test_there_is_one_process():
-    distributed = inbook.distributed
-    assert not (distributed.is_available() or distributed.is_initialized())
-    for call in (distributed.init_process_group, distributed.destroy_process_group):
-        with pytest.raises(RuntimeError, match="trains in one process"):
-            call("gloo")
-
-
 @pytest.mark.parametrize(
     "call",
     [
@@ -165,11 +157,6 @@ def test_mixed_precision_for_a_gpu_switches_itself_off(make):
     scaler.load_state_dict(scaler.state_dict())
     assert (loss.dtype, weight.tolist()) == (inbook.float32, [0.5, 0.5])
     assert (scaler.is_enabled(), scaler.get_scale()) == (False, 1)
-
-
-def test_the_distributed_wrapper_can_be_named_but_not_made():
-    with pytest.raises(RuntimeError, match="trains in one process"):
-        inbook.nn.parallel.DistributedDataParallel(inbook.nn.ReLU(), device_ids=[0])
 
 
 @as_in_pytorch

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inbook.autograd.engine import BackwardPass, accumulate, add_to_grad, gradients_at
+from inbook.autograd.following import FollowedPass, followers
 from inbook.core.errors import explained, require_tensor
 from inbook.core.node import Edge
 from inbook.core.state import current
@@ -89,7 +90,8 @@ def backward(
                 add_to_grad(chosen[edge], gradient, False)
 
     retain_graph = create_graph if retain_graph is None else retain_graph
-    whole = BackwardPass(receive, targets=chosen, retain_graph=retain_graph, create_graph=bool(create_graph))
+    kind = FollowedPass if followers else BackwardPass
+    whole = kind(receive, targets=chosen, retain_graph=retain_graph, create_graph=bool(create_graph))
     if (listener := current.state.listener) is None:
         whole.run(roots)
     else:

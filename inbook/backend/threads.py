@@ -18,6 +18,8 @@ def set_num_threads(count: int, /) -> None:
     lib.ib_set_thread_count(count)
 
 
+STARTING_THREADS = get_num_threads()  # one for each processor that this process may use
+
 if _asked := os.environ.get("INBOOK_NUM_THREADS"):
     if not _asked.isdecimal():
         raise ImportError(f"INBOOK_NUM_THREADS must be a whole number, got {_asked!r}")

@@ -55,7 +55,12 @@ def replay_watched(
     """The result; or STOPPED, with nothing done, if the listener must hear this call."""
     is_new = recording.watcher is None or recording.watcher() is not listener
     recording.watcher = weakref.ref(listener)
-    if is_new or recording.effects.history or [each.can_look for each in recording.lookouts] != [True]:
+    if (
+        is_new
+        or recording.communicates
+        or recording.effects.history
+        or [each.can_look for each in recording.lookouts] != [True]
+    ):
         return STOPPED
     (lookout,) = recording.lookouts
     backup = Backup(binding.tensors, [buffer.index for buffer in lookout.written])
@@ -116,6 +121,10 @@ class CompiledFunction:
                 del self._callers[0]
 
     def _replay(self, state: State, recording: Recording, binding: Binding, args: Any, kwargs: Any) -> Any:
+        if self._check and recording.communicates:
+            raise NotImplementedError(
+                "compile: check=True would repeat what a step sends; check it on one rank"
+            )
         if self._check:
             result = checked_call(
                 state, recording, binding, functools.partial(self.__wrapped__, *args, **kwargs)

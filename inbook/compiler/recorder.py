@@ -16,6 +16,7 @@ from inbook.core.source import calling_source
 from inbook.core.state import current
 from inbook.core.traced import Formulas
 from inbook.core.tracer import Tracer
+from inbook.ops.callbacks import CALL_BACK
 from inbook.ops.copying import CONVERT
 from inbook.ops.requiring import REQUIRE
 
@@ -41,6 +42,11 @@ class Recorder(Tracer):
         self._stand_ins: set[Buffer] = set()  # for hidden arrays from outside, which a replay leaves hidden
         self._peak_bytes: int = lib.ib_live_bytes() + lib.ib_cached_bytes()
         self._outer = current.state.tracer or Tracer()
+
+    @property
+    def communicates(self) -> bool:
+        """If so, a replay can't be taken back: other processes have heard it."""
+        return any(each.op is CALL_BACK for each in self.instructions)
 
     def adopt(self, array: Array) -> Buffer:
         """Take an array as the next of those that a replay is given."""
@@ -92,7 +98,7 @@ class Recorder(Tracer):
         instruction = Instruction(op, kernel.name, kernel.layouts, kernel.attributes, read, made, site)
         if plan:
             instruction.updated, instruction.multiply_adds = plan.written, plan.multiply_adds
-            instruction.error = plan.attributes[0] if op is REQUIRE else None
+            instruction.error = plan.attributes[0] if op in (REQUIRE, CALL_BACK) else None
         for operand in instruction.own_writes():
             if operand.buffer.role is Role.CONSTANT:
                 self.refuse("writes to a tensor that shares a NumPy array's memory")

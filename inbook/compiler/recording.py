@@ -50,7 +50,7 @@ class Recording:
         self.guards, self.formulas, self.effects = Guards(capture.expected), capture.formulas, effects
         self.inputs, self.signatures = capture.inputs, capture.signatures
         self.lookouts, self.optimizers = capture.lookouts, capture.optimizers
-        self.last_used = 0
+        self.communicates, self.last_used = capture.recorder.communicates, 0
         self.watcher: weakref.ref[Any] | None = None
         self._instructions = capture.recorder.instructions
         varying = [each.tensor for each in capture.given if not each.is_fixed]

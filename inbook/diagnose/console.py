@@ -46,4 +46,9 @@ class ConsoleDisplay:
 
     def finish(self) -> None:
         self._write(progress(self.record))
+        for each in self.record.ranks:
+            times = (
+                f"{each.compute_seconds:.1f} s computing, {each.communication_seconds:.1f} s communicating"
+            )
+            self._write(f"rank {each.rank}: {times}, {each.bytes_sent:,} bytes sent")
         self._write(self.record.describe(with_evidence=True))

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from inbook.diagnose.record import Curve, Place, Record, Sample
+from inbook.distributed.world import Drift
 from inbook.graph.statistics import Statistics
 from inbook.graph.structure import Vertex
 
@@ -224,6 +225,7 @@ class Evidence(Record):
     gradients_are_read: bool = False
     gradients_are_set: bool = False
     has_late_backward: bool = False  # on a graph that was made before the backward() before it
+    drift: list[Drift] = field(default_factory=list)  # of the ranks' models
 
     @property
     def studies(self) -> list[Study]:

@@ -126,6 +126,17 @@ class Sample:
     graph: Graph | None  # None once a long run has dropped it, to bound its memory
 
 
+class RankFigures(NamedTuple):
+    """One process's part in a run on several."""
+
+    rank: int
+    host: str
+    steps: int
+    compute_seconds: float
+    communication_seconds: float  # sending, and waiting for the others
+    bytes_sent: int
+
+
 @dataclass
 class Record:
     """It only grows while the run lasts, except that findings are replaced, and curves are thinned."""
@@ -144,6 +155,7 @@ class Record:
     rates: dict[str, Curve] = field(default_factory=dict)  # "lr", "lr 2"...; a point wherever one changed
     samples: list[Sample] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    ranks: list[RankFigures] = field(default_factory=list)  # none for a process that is alone
 
     def headline(self) -> str:
         """Such as "Net: 300 steps, 1 warning, 2 notes"."""

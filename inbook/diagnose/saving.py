@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from inbook.core.op import Kind
-from inbook.diagnose.record import Curve, Finding, LayerFigures, Place, Record, Sample
+from inbook.diagnose.record import Curve, Finding, LayerFigures, Place, RankFigures, Record, Sample
 from inbook.graph.statistics import Statistics
 from inbook.graph.structure import Edge, Graph, Layer, Line, Value, Vertex
 from inbook.serialization import load, save
@@ -136,6 +136,7 @@ def save_record(record: Record, path: str | os.PathLike[str]) -> None:
     }
     findings = [_fields(each, _FINDING) | {"place": _plain(each.place)} for each in record.findings]
     parts = {"findings": findings, "samples": [*map(_pack_sample, record.samples)]}
+    parts["ranks"] = [*map(tuple, record.ranks)]
     save({"format": FORMAT, "version": VERSION} | _fields(record, _RECORD) | curves | parts, path)
 
 
@@ -157,6 +158,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
                 for each in saved["findings"]
             ],
             samples=[*map(_unpack_sample, saved["samples"])],
+            ranks=[RankFigures(*each) for each in saved.get("ranks", ())],
             **curves,
             **_picked(saved, _RECORD),
         )

@@ -16,7 +16,14 @@ Detector: TypeAlias = Callable[[Record], Iterable[Finding] | None]
 
 # Faults that are written into the program. Any of them can set off those of the numbers.
 _WRITTEN = (
-    *("stale-optimizer", "missing-step", "graph-cut", "input-ignored", "untrained-parameter"),
+    *(
+        "replica-drift",
+        "stale-optimizer",
+        "missing-step",
+        "graph-cut",
+        "input-ignored",
+        "untrained-parameter",
+    ),
     *(
         "unused-parameter",
         "missing-zero-grad",

@@ -20,6 +20,7 @@ from inbook.diagnose.evidence import CallFacts, Evidence, OptimizerFacts, PassFa
 from inbook.diagnose.interrupts import LONGEST_WAIT, Interrupts
 from inbook.diagnose.ledger import Ledger
 from inbook.diagnose.naming import Names
+from inbook.diagnose.ranks import RankClock
 from inbook.diagnose.record import Curve
 from inbook.diagnose.retention import Retention
 from inbook.diagnose.sampler import Loop, Sampler
@@ -66,6 +67,7 @@ class Watcher:
         self.interrupts.install()
         self._started = perf_counter()
         self._next_refresh = self._started + 0.1
+        self._rank_clock = RankClock(self.evidence)
         self._outer = self.state.observer
         self.state.observer, self.state.listener = self.tape.note, self
 
@@ -77,11 +79,17 @@ class Watcher:
         with observed_by(None):
             self.sampler.finish()
         self.catch_up()
+        self._rank_clock.stop()
 
     def catch_up(self) -> None:
         """Bring the evidence up to date."""
         self.evidence.seconds = perf_counter() - self._started
+        self._rank_clock.catch_up()
         self.ledger.close_books()
+        if self._last_batch:
+            loader, number = self._last_batch
+            is_sized = hasattr(loader.dataset, "__len__")
+            self.evidence.epoch = self._epochs.get(loader, 1), number, len(loader) if is_sized else None
 
     # Forward
 
@@ -234,10 +242,6 @@ class Watcher:
         return loop
 
     def _refresh(self) -> None:
-        if self._last_batch:
-            loader, number = self._last_batch
-            is_sized = hasattr(loader.dataset, "__len__")
-            self.evidence.epoch = self._epochs.get(loader, 1), number, len(loader) if is_sized else None
         self._next_refresh = perf_counter() + self.refresh()
 
     def on_gradient_read(self) -> None:

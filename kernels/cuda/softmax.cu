@@ -7,12 +7,17 @@
 template <class real> struct exponentials {
     real top, sum;       // of exp(x - top)
     real weights, below; // for label smoothing, the sums of the classes' weights and of weight * (top - x)
+    real others;         // the sum without the top's own 1, which would swamp them
 
     __device__ exponentials operator+(const exponentials &other) const {
         real high = fmax(top, other.top);
-        return {high, sum * exp(top - high) + other.sum * exp(other.top - high), weights + other.weights,
-                below + weights * (high - top) + other.below + other.weights * (high - other.top)};
+        real ours = sum * exp(top - high), theirs = other.sum * exp(other.top - high);
+        return {high, ours + theirs, weights + other.weights,
+                below + weights * (high - top) + other.below + other.weights * (high - other.top),
+                (top < high ? ours : others) + (other.top < high ? theirs : other.others)};
     }
+
+    __device__ real log_sum() const { return sum >= 1 && sum < (real)1.125 ? log1p(others) : log(sum); }
 };
 
 template <class real> using tiled_logits = tiled_rows<exponentials<real>>;
@@ -20,11 +25,14 @@ template <class real> using tiled_logits = tiled_rows<exponentials<real>>;
 // The top ignores NaN, which shows in the sum. It is never -infinity, so a tile that is all masked sums to 0.
 template <class real>
 DEVICE exponentials<real> exponentiate(const tile<real> &at, const real (&x)[HELD<real>]) {
-    real top = sizeof(real) == sizeof(float) ? (real)-FLT_MAX : (real)-DBL_MAX, sum = 0;
+    real top = sizeof(real) == sizeof(float) ? (real)-FLT_MAX : (real)-DBL_MAX, sum = 0, others = 0;
     FOR_HELD (e) top = e < at.held ? fmax(top, x[e]) : top;
     top = at.across_team(top, greatest());
-    FOR_HELD (e) sum += exp(e < at.held ? x[e] - top : (real)-INFINITY);
-    return {top, at.across_team(sum), 0, 0};
+    FOR_HELD (e) {
+        real term = exp(e < at.held ? x[e] - top : (real)-INFINITY);
+        sum += term, others += term < (real)0.5 ? term : 0;
+    }
+    return {top, at.across_team(sum), 0, 0, at.across_team(others)};
 }
 
 template <class real> struct softmax_job {
@@ -43,7 +51,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
         exponentials<real> row;
         if (!at.summarise_row(rows, row, [&] { return exponentiate(at, x); })) continue;
         if (job.takes_logs) {
-            real log_sum = log(row.sum);
+            real log_sum = row.log_sum();
             FOR_HELD (e) x[e] = (x[e] - row.top) - log_sum;
         } else {
             real scale = 1 / row.sum;
@@ -163,7 +171,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM)
             return summarise_logits(at, x, job.weight, smoothing);
         });
         if (!is_ready || !at.leads()) continue;
-        real loss = 0, log_sum = log(row.sum);
+        real loss = 0, log_sum = row.log_sum();
         if (target >= 0) {
             real at_target =
                 job.weight_of(target) * (log_sum - (job.logits[at.row * job.classes + target] - row.top));

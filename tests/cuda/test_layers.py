@@ -191,3 +191,10 @@ def test_pooling_a_misaligned_image():
         return F.max_pool2d(pixels.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
 
     assert_like_the_cpu(pool, normal(2, 4, 6, 8), arrange=misaligned)
+
+
+@pytest.mark.parametrize("classes", [3, 9000])
+def test_a_confident_rows_log_probability_is_not_rounded_to_zero(classes):
+    logits, target = (inbook.eye(1, classes) * 40).cuda(), inbook.zeros(1).long().cuda()
+    for got in (F.cross_entropy(logits, target), -logits.log_softmax(1)[0, 0]):
+        assert got.item() == pytest.approx((classes - 1) * math.exp(-40), rel=1e-4, abs=0)

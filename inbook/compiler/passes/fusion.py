@@ -79,7 +79,7 @@ class _Schedule:
         for table, operands in ((self._read, instruction.reads()), (self._written, instruction.writes())):
             for operand in operands:
                 table[operand.buffer.memory] = max(place, table.get(operand.buffer.memory, place))
-        if instruction.kernel in ("lookout", "require"):
+        if instruction.kernel in ("call_back", "lookout", "require"):
             self._barrier = place
 
 

@@ -11,6 +11,7 @@ from inbook.diagnose.detectors import (
     not_finite,
     overfitting,
     rates,
+    replicas,
     scales,
     structure,
 )
@@ -18,6 +19,7 @@ from inbook.diagnose.evidence import Evidence
 from inbook.diagnose.record import Finding
 
 BUILT_IN: tuple[Callable[[Evidence], Iterable[Finding]], ...] = (
+    replicas.replica_drift,
     loop.stale_optimizer,
     loop.missing_step,
     loop.missing_zero_grad,

@@ -12,6 +12,7 @@ from inbook.utils.data.dataset import (
     TensorDataset,
     random_split,
 )
+from inbook.utils.data.distributed import DistributedSampler
 from inbook.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -26,6 +27,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

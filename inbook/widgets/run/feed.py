@@ -68,6 +68,7 @@ class Feed:
                 "seconds": record.seconds,
                 "plannedSteps": record.planned_steps,
                 "curves": [(*key, *sent[:2]) for key, sent in self._curves.items()],
+                "ranks": record.ranks,
                 "findings": list(map(_finding, record.findings)),
             }
         )

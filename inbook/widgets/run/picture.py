@@ -8,14 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from inbook.diagnose.record import Finding, Record
+from inbook.diagnose.record import Finding, RankFigures, Record
 from inbook.widgets.canvas import Canvas, text_width
 from inbook.widgets.colors import ACCENT, BROKEN, INK, MUTED, RULE, SHADE, WARNING, LogScale
-from inbook.widgets.formats import counted, format_count, format_number, one_line
+from inbook.widgets.formats import (
+    counted,
+    format_bytes,
+    format_count,
+    format_number,
+    format_seconds,
+    one_line,
+)
 from inbook.widgets.run.curves import LOSS_CHART, RATE_CHART, Buckets, Sketch
 
 WIDTH, MARGIN, HEADER, CHART, LINE = 880, 14, 38, 210, 18
 MOST_CHARTS, MOST_FINDINGS, COLUMNS = 3, 8, 116
+MOST_RANKS, RANK_BAR = 8, 300
 LARGEST = 1e300  # so that a range can't overflow
 COLORS = [ACCENT, "#e07b00", "#12967f", "#9a5fd0", "#7d8590"]  # as in run.css
 EARLIER_COLORS = ["#d6569b", "#8a8f1d", "#2aa5c9", "#a9714b", "#7d8590"]
@@ -137,10 +145,28 @@ def _lines(finding: Finding) -> list[tuple[str, str, bool]]:
     ]
 
 
+def _ranks(canvas: Canvas, ranks: Sequence[RankFigures], top: float) -> None:
+    for row, each in enumerate(ranks, 1):
+        y, steps, times = (
+            top + LINE * row,
+            max(each.steps, 1),
+            (each.compute_seconds, each.communication_seconds),
+        )
+        computing = RANK_BAR * times[0] / (sum(times) or 1)
+        canvas.text(f"rank {each.rank}", MARGIN, y, bold=True)
+        canvas.box(MARGIN + 60, y - 4, computing, 8, COLORS[0])
+        canvas.box(MARGIN + 60 + computing, y - 4, RANK_BAR - computing, 8, COLORS[1])
+        own, shared = (format_seconds(seconds / steps) for seconds in times)
+        sent = format_bytes(each.bytes_sent / steps)
+        text = f"each step: {own} computing, {shared} communicating, {sent} sent"
+        canvas.text(text, MARGIN + 76 + RANK_BAR, y, color=MUTED)
+
+
 def paint(record: Record, earlier: Sequence[Sketch]) -> Canvas:
     findings = [(finding, _lines(finding)) for finding in record.findings[:MOST_FINDINGS]]
     rest = len(record.findings) - len(findings)
-    y = HEADER + CHART + LINE * len(earlier) + 6 * bool(earlier)
+    ranks = record.ranks[:MOST_RANKS]
+    y = HEADER + CHART + LINE * len(earlier) + 6 * bool(earlier) + LINE * (len(ranks) + bool(ranks))
     canvas = Canvas(WIDTH, y + sum(LINE * (len(lines) + 2) for _, lines in findings) + 2 * LINE * bool(rest))
     canvas.box(0, 0, WIDTH, HEADER, SHADE)
     canvas.text(one_line(record.headline(), 64), MARGIN, HEADER / 2, 14, bold=True)
@@ -163,6 +189,7 @@ def paint(record: Record, earlier: Sequence[Sketch]) -> Canvas:
             math.inf,
         )
 
+    _ranks(canvas, ranks, y - LINE * (len(ranks) + 1))
     for finding, lines in findings:
         color = WARNING if finding.severity == "warning" else MUTED
         canvas.line([(0, y), (WIDTH, y)], RULE)

@@ -14,7 +14,7 @@ from inbook.widgets.run.feed import Feed
 from inbook.widgets.run.picture import paint
 from inbook.widgets.view import View, collection_paused
 
-_FILES = [f"run_{part}.js" for part in ("data", "axes", "chart", "curves", "layers", "graph")]
+_FILES = [f"run_{part}.js" for part in ("data", "axes", "chart", "curves", "layers", "graph", "ranks")]
 
 
 class RunView(View, files=[*GRAPH_FILES, *_FILES, "run.js", "run.css"]):

@@ -5,6 +5,7 @@ import { CurvePanel } from "./run_curves.js";
 import { RunData, nearestTo } from "./run_data.js";
 import { GraphPanel } from "./run_graph.js";
 import { LayerPanel } from "./run_layers.js";
+import { drawRanks } from "./run_ranks.js";
 
 // Findings are replaced as the evidence grows, and this tells which is still the same.
 const identityOf = ({ code, layer, line }) => JSON.stringify([code, layer, line]);
@@ -33,9 +34,10 @@ class RunView {
     this.heading = html("div", { class: "inbook-bar run-heading-bar" });
     this.progress = html("div", { class: "run-progress", role: "progressbar", "aria-label": "Progress" }, html("i"));
     this.findings = html("div", { class: "run-findings", "aria-live": "polite" });
+    this.ranks = html("div", { class: "run-ranks" });
     this.element = mount(host, "run");
     const { layers, graph } = this.panels;
-    this.element.append(this.heading, this.progress, this.curves.element, this.findings, this.scrubber(), layers.element, graph.element);
+    this.element.append(this.heading, this.progress, this.curves.element, this.ranks, this.findings, this.scrubber(), layers.element, graph.element);
   }
 
   scrubber() {
@@ -113,6 +115,7 @@ class RunView {
     if (!this.element.clientWidth) return;
     const { data, tab, samples, sample, panels } = this;
     this.drawProgress();
+    drawRanks(this.ranks, data.ranks ?? []);
     this.drawFindings();
     this.curves.draw({ chosen: this.finding, cursor: tab && sample ? sample.step : null });
     this.tabs.press(tab);

@@ -176,6 +176,9 @@ class Stream:
         event.record(self)
         return event
 
+    def wait_event(self, event):
+        _wait_for_event(self.ptr, event.ptr)
+
     def begin_capture(self, mode=None):
         assert self.ptr, "cannot capture on the default (legacy) stream"
         self._is_capturing = True
@@ -200,7 +203,7 @@ class Event:
         self._time, self._is_timed, self.ptr, self.done = None, not disable_timing, id(self), True
 
     def record(self, stream=None):
-        assert stream is Stream.null
+        assert stream is Stream.null or stream.follows_the_default
         Stream.null.synchronize()
         self._time = time.perf_counter()
 

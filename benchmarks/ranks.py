@@ -1,0 +1,112 @@
+"""Times training on one and two one-thread ranks, beside PyTorch's DDP on gloo. Each has a whole batch.
+
+    python benchmarks/ranks.py resnet
+
+The jobs take turns, and are stopped in between. A figure is the median of the turns' median steps. "apart"
+is two processes that exchange nothing, and so shows what the machine loses when both cores are busy.
+"""
+
+import importlib
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+import psutil
+from workloads import WORKLOADS
+
+from inbook.launching.local import find_mpiexec
+
+ROUNDS, STEPS = 11, 8
+# The framework, whether the step is compiled, the processes, and whether they exchange gradients.
+JOBS = {
+    "inbook, 1 rank": ("inbook", False, 1, False),
+    "inbook, 2 apart": ("inbook", False, 2, False),
+    "inbook, 2 ranks": ("inbook", False, 2, True),
+    "compiled, 1 rank": ("inbook", True, 1, False),
+    "compiled, 2 apart": ("inbook", True, 2, False),
+    "compiled, 2 ranks": ("inbook", True, 2, True),
+    "PyTorch, 1 rank": ("torch", False, 1, False),
+    "PyTorch, 2 ranks": ("torch", False, 2, True),
+}
+
+
+def serve(job, workload, meeting_place):
+    from mpi4py import MPI
+
+    (framework, compiles, size, exchanges), comm = JOBS[job], MPI.COMM_WORLD
+    T = importlib.import_module(framework)
+    T.manual_seed(0)
+    model, x, y, loss_of, optimiser = WORKLOADS[workload](T)
+    if exchanges:
+        where = {"init_method": f"file://{meeting_place}"} if framework == "torch" else {}
+        T.distributed.init_process_group("gloo", rank=comm.rank, world_size=size, **where)
+        model = T.nn.parallel.DistributedDataParallel(model)
+    T.set_num_threads(1)
+
+    def step(x, y):
+        optimiser.zero_grad()
+        loss = loss_of(model(x), y)
+        loss.backward()
+        optimiser.step()
+        return loss
+
+    step = T.compile(step) if compiles else step
+    while True:
+        times = []
+        for _ in range(STEPS):
+            start = time.perf_counter()
+            step(x, y).item()
+            times.append(time.perf_counter() - start)
+        slowest = max(comm.allgather(statistics.median(times[2:])))
+        if comm.rank == 0:
+            print(slowest, flush=True)
+
+
+def take_turn(process):
+    family = psutil.Process(process.pid).children(recursive=True)
+    for each in family:
+        each.resume()
+    seconds = float(process.stdout.readline() or sys.exit("a job has failed"))
+    for each in psutil.Process(process.pid).children(recursive=True):
+        each.suspend()
+    return seconds
+
+
+def main(workload="resnet"):
+    started, environment = (
+        {},
+        os.environ | {"GLOO_SOCKET_IFNAME": "lo", "UCX_NET_DEVICES": "lo", "OMP_NUM_THREADS": "1"},
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            for job, (*_, size, _) in JOBS.items():
+                command = [
+                    find_mpiexec(),
+                    "-n",
+                    str(size),
+                    sys.executable,
+                    __file__,
+                    job,
+                    workload,
+                    f"{folder}/ranks",
+                ]
+                started[job] = subprocess.Popen(
+                    command, stdout=subprocess.PIPE, env=environment, start_new_session=True
+                )
+                take_turn(started[job])
+            turns = [[take_turn(process) for process in started.values()] for _ in range(ROUNDS)]
+        finally:
+            for process in started.values():
+                os.killpg(process.pid, signal.SIGKILL)
+    times = dict(zip(JOBS, map(statistics.median, zip(*turns, strict=True)), strict=True))
+    for job, seconds in times.items():
+        alone = times[f"{job.partition(',')[0]}, 1 rank"]
+        print(f"{job:20}{1e3 * seconds:8.1f} ms a step{alone / seconds:8.1%} of one rank's throughput each")
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:]) if sys.argv[2:] else main(*sys.argv[1:])

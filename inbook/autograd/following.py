@@ -1,0 +1,67 @@
+"""A backward pass that hands over some leaves' gradients as soon as each is whole, and not at its end."""
+
+from __future__ import annotations
+
+import heapq
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from inbook.autograd.engine import BackwardPass, ancestors
+from inbook.core.node import Edge, Leaf, Node
+
+if TYPE_CHECKING:
+    from inbook._tensor import Tensor
+
+
+class Follower(Protocol):
+    order: int  # among the followers of one pass
+
+    def begin(self, reached: set[Node], is_first: bool, is_retained: bool) -> set[Node]:
+        """Return those of the leaves that it wants to hear of. With none, it hears no more."""
+
+    def take(self, leaf: Node) -> None:
+        """This leaf's `.grad` has all that it will get."""
+
+    def end(self) -> None: ...
+
+
+followers: weakref.WeakSet[Follower] = weakref.WeakSet()
+
+
+class FollowedPass(BackwardPass):
+    def run(self, roots: Sequence[tuple[Edge, Tensor]]) -> None:
+        # A leaf is older than its history, so it would come last. It gets the turn after its oldest user.
+        self._turns: dict[Node, float] = {
+            edge[0]: edge[0].sequence for edge, _ in roots if type(edge[0]) is Leaf
+        }
+        for node in reversed(ancestors(edge[0] for edge, _ in roots)):
+            for position in node.tracked:
+                if type(leaf := node.inputs[position][0]) is Leaf:
+                    self._turns[leaf] = node.sequence - (position + 1) / (len(node.inputs) + 1)
+        reached = (
+            set(self._turns)
+            if self.targets is None
+            else {node for node, _ in self.targets} & self._turns.keys()
+        )
+        self._wanted: dict[Follower, set[Node]] = {}
+        for follower in sorted(followers, key=lambda each: each.order):
+            if leaves := follower.begin(reached, not self._wanted, self.retain_graph):
+                self._wanted[follower] = leaves
+        super().run(roots)
+        for follower in self._wanted:
+            follower.end()
+
+    def _keep(self, edge: Edge, gradient: Tensor, is_ours: bool) -> None:
+        self.totals[edge], node = (gradient, is_ours), edge[0]
+        if node not in self.queued:
+            self.queued.add(node)
+            turn: Any = -self._turns.get(node, node.sequence)
+            heapq.heappush(self.queue, (turn, node))
+
+    def _collect(self, edge: Edge) -> Tensor | None:
+        gradient = super()._collect(edge)
+        for follower, leaves in self._wanted.items():
+            if edge[0] in leaves:
+                follower.take(edge[0])
+        return gradient
