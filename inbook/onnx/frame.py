@@ -11,11 +11,12 @@ import numpy as np
 
 from inbook._tensor import Tensor
 from inbook.core.autocast import NO_AUTOCAST
+from inbook.core.dtypes import dtype
 from inbook.core.errors import explained
 from inbook.core.explanation import explanation_of
 from inbook.core.state import current
 from inbook.nn import Module
-from inbook.onnx.arrays import to_array, to_tensor
+from inbook.onnx.arrays import DTYPES, ELEMENT_TYPES, to_array, to_tensor
 from inbook.onnx.exporting.recording import is_in_onnx_export
 from inbook.onnx.network import SHAPE_READERS, Network, Step
 from inbook.onnx.operators import OPERATORS
@@ -54,9 +55,23 @@ def _setting(values: np.ndarray, form: Form) -> Any:
 
 
 class Frame:
-    __slots__ = ("call", "device", "heard", "known", "live", "memo", "model", "network", "shapes")
+    __slots__ = (
+        "call",
+        "conversions",
+        "device",
+        "heard",
+        "known",
+        "live",
+        "memo",
+        "model",
+        "network",
+        "shapes",
+    )
 
-    def __init__(self, model: Module, network: Network, memo: Memo, device: Any) -> None:
+    def __init__(
+        self, model: Module, network: Network, memo: Memo, device: Any, conversions: dict[dtype, dtype]
+    ) -> None:
+        self.conversions = conversions  # from the file's dtype to the weights', as after `double()`
         self.model, self.network, self.memo, self.device = model, network, memo, device
         self.live: dict[str, Tensor] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}  # which outlast the tensors
@@ -76,6 +91,9 @@ class Frame:
             return weight_at(self.model, self.network.weights[name])
         values = self._known(name)
         return self.heard.get(name, to_tensor(values, name)).to(device)
+
+    def converted(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.conversions[tensor.dtype]) if tensor.dtype in self.conversions else tensor
 
     def _known(self, name: str) -> np.ndarray:
         """A loop and not a recursion, since a chain of steps may have any length."""
@@ -134,6 +152,13 @@ class Frame:
             while arguments and arguments[-1] is None:
                 arguments.pop()
             settings = step.attributes
+            if self.conversions and not any(map(self.network.is_known, step.outputs)):
+                arguments = [
+                    self.converted(each) if isinstance(each, Tensor) and self.network.is_known(name) else each
+                    for name, each in zip(step.inputs, arguments, strict=False)
+                ]
+                if step.operator == "Cast" and (to := self.conversions.get(DTYPES[settings["to"]])):
+                    settings = settings | {"to": ELEMENT_TYPES[to]}
             if record.takes_node:
                 held = tuple(name in self.network.weights for name in step.inputs)
                 settings = settings | {

@@ -29,4 +29,5 @@ def load(f: File, *, outputs: str | Sequence[str] | None = None) -> Model:
     constants = {name: values for name, values in network.constants.items() if name not in weights}
     network = replace(network, constants=constants, weights=weight_paths(weights))
     place_steps(network.steps, network.weights.values())
-    return Model(network, weights)
+    stored = {each.dtype for each in weights.values() if each.is_floating_point()}
+    return Model(network, weights, stored.pop() if len(stored) == 1 else None)

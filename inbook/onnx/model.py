@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inbook._tensor import Tensor
+from inbook.core.dtypes import dtype
 from inbook.core.errors import explained, require_tensor, type_name
 from inbook.nn import Module, Parameter
 from inbook.onnx.calls import Call, nest
@@ -80,8 +81,9 @@ def names_in(what: str, names: str | Sequence[str]) -> list[str]:
 class Model(Module):
     """What `load` returns. Call it with tensors, in the order of `input_names` or by those names."""
 
-    def __init__(self, network: Network, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, network: Network, weights: Mapping[str, Tensor], stored: dtype | None) -> None:
         super().__init__()
+        self._stored = stored  # the dtype of all the file's floating weights, if they have one
         self._as_written, network = network, fused(network)
         self._network, self._calls, self._memo = network, nest(network), Memo()
         nodes = [_NODES[step.operator](step) for step in network.live_steps]
@@ -135,7 +137,8 @@ class Model(Module):
         ):
             if path in mine and not isinstance(mine[path], Group):
                 raise RuntimeError(f"{path!r} has been replaced; cut the model first, and replace it then")
-        part = Model(network, {name: weight_at(self, path) for name, path in network.weights.items()})
+        weights = {name: weight_at(self, path) for name, path in network.weights.items()}
+        part = Model(network, weights, self._stored)
         for path, module in part.named_modules():
             module.training = mine.get(path, self).training
         return part
@@ -145,7 +148,9 @@ class Model(Module):
         given = self._inputs(tensors, named)
         first = next(iter(given.values()), None)
         first = next(self.parameters(), None) if first is None else first
-        frame = Frame(self, network, self._memo, "cpu" if first is None else first.device)
+        frame = Frame(
+            self, network, self._memo, "cpu" if first is None else first.device, self._conversions()
+        )
         frame.bind(list(given), list(given.values()))
         try:
             _run_body(self, self._calls.body, frame)
@@ -158,8 +163,18 @@ class Model(Module):
             raise
         results = [frame.tensor(name, frame.device) for name in network.outputs]
         return _one_or_all(
-            [x.clone() if network.is_known(n) else x for n, x in zip(network.outputs, results, strict=True)]
+            [
+                frame.converted(x).clone() if network.is_known(n) else x
+                for n, x in zip(network.outputs, results, strict=True)
+            ]
         )
+
+    def _conversions(self) -> dict[dtype, dtype]:
+        """The file's constants and casts follow its weights to another dtype."""
+        first = next((each for each in self.parameters() if each.is_floating_point()), None)
+        if first is None or self._stored is None or first.dtype is self._stored:
+            return {}
+        return {self._stored: first.dtype}
 
     def _inputs(self, tensors: Sequence[Tensor], named: dict[str, Tensor]) -> dict[str, Tensor]:
         ports = self._network.inputs

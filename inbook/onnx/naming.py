@@ -14,11 +14,13 @@ _RESERVED |= {
     "__slotnames__",
     "_as_written",
     "_calls",
+    "_conversions",
     "_group_at",
     "_inputs",
     "_memo",
     "_network",
     "_step",
+    "_stored",
     "_weights_by_user",
 }
 

@@ -128,6 +128,50 @@ def test_a_model_with_a_longest_length_is_tried_on_shorter_ones():
     assert_close(runtime(model, sequences(3, 3)), sequences(3, 3) + places[:3])
 
 
+def in_windows(x):
+    windows = F.pad(x, (0, 0, 0, -x.size(1) % 32)).view(len(x), -1, 32, 4)
+    return windows.softmax(2).flatten(1, 2)[:, : x.size(1)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x[:, :64], x[:, -12:], x[:4], x / max(x.size(1), 32)),
+        lambda x: (x[:, : min(x.shape[:2])], x[:, int(x.size(1) * 0.75) :]),
+        in_windows,
+    ],
+)
+def test_bounds_far_from_the_example(function):
+    model = exported(function, sequences(2, 6), dynamic_axes=BOTH, opset_version=11)
+    for x in (sequences(1, 1), sequences(9, 8), sequences(5, 150)):
+        assert_close(runtime(model, x), function(x))
+
+
+@pytest.mark.parametrize("settings", [{}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}])
+def test_resizing_to_a_dynamic_size(settings):
+    def function(x):
+        small = F.max_pool2d(x, 2)
+        return F.interpolate(small, x.shape[2:], **settings), F.interpolate(small, None, 3, **settings)
+
+    model = exported(function, inbook.ones(1, 1, 8, 8), dynamic_axes={"x": [2, 3]})
+    for x in (inbook.from_numpy(floats(1, 1, 2, 3)), inbook.from_numpy(floats(1, 1, 23, 50))):
+        assert_close(runtime(model, x), function(x))
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [
+        (lambda x: x.sum(2).squeeze(), "differs from the model at the sizes {'batch': 1, 'length': 6}"),
+        (lambda x: x.roll(3, 1), "differs from the model at the sizes {'batch': 1, 'length': 2}"),
+        (lambda x: x.split(200, 1)[-1].sin() if len(x) < 99 else x, "(?s)may be wrong beyond.*x.split"),
+    ],
+)
+def test_a_file_that_holds_only_at_some_sizes_is_warned_of(function, message):
+    with pytest.warns(UserWarning, match=message):
+        model = exported(function, sequences(1, 6), dynamic_axes=BOTH)
+    assert_close(runtime(model, sequences(3, 7)), function(sequences(3, 7)))
+
+
 def sizes(value):
     return [each.dim_param or each.dim_value for each in value.type.tensor_type.shape.dim]
 
@@ -234,7 +278,7 @@ def test_a_model_can_leave_out_its_checks():
         (lambda x: sum(row for row in x), r"runs other ops at other sizes \(batch = 3, 4, 6, 11"),
         (lambda x: x.relu() if len(x) > 4 else x.tanh(), "runs other ops at other sizes"),
         (lambda x: x * math.log(len(x)), r"(?s)mul uses a number \(1.09861, .* no known rule.*math.log"),
-        (lambda x: x[:4], "slice uses a number"),
+        (lambda x: x[: len(x) % 3], "slice uses a number"),
         (lambda x: x + inbook.tensor(np.ones((len(x), 1, 4), "f")), "built in Python or NumPy"),
         (lambda x: F.avg_pool1d(x.mT, x.size(1) - 1), "kernel_shape that changes"),
         (lambda x: x.view(3, 5, 4), "(?s)invalid for an input.*with batch = 4, which export tried"),

@@ -306,3 +306,41 @@ def test_layers_that_are_spelt_out_run_as_one(settings, kinds):
     assert [type(each).__name__ for each in model.children()][-3:] == kinds
     assert_close(model(x), runtime(spelt_out(**settings), x))
     assert_close(model.cut(["y", "mean"])(x), [model(x), x.mean(settings.get("axis", -1), keepdim=True)])
+
+
+def masked():
+    return parsed(
+        """net (float[n, 3] x) => (float[n, 3] y, bool[n, 3] above) {
+            zero = Constant<value = float {0}>()
+            mixing = Constant<value = float[3, 3] {1, 0, 1, 0, 2, 0, 0, 0, 3}>()
+            row = Reshape(mask, three)
+            hidden = Equal(row, zero)
+            shown = Cast<to = 1>(hidden)
+            weighted = MatMul(x, weight)
+            mixed = MatMul(weighted, mixing)
+            shift = MatMul(shown, weight)
+            y = Add(mixed, shift)
+            scores = MatMul(x, judge)
+            above = Greater(scores, zero)
+        }""",
+        weight=floats(3, 3),
+        judge=floats(3, 3),
+        mask=np.array([[1, 0, 1]], "f"),
+        three=np.array([3]),
+    )
+
+
+def test_a_mask_that_is_only_compared_is_a_buffer():
+    model = inbook.onnx.load(masked())
+    assert [list(dict(x)) for x in (model.named_parameters(), model.named_buffers())] == [
+        ["weight", "judge"],
+        ["mask"],
+    ]
+
+
+def test_constants_and_casts_follow_the_weights_dtype():
+    model, x = inbook.onnx.load(masked()), inbook.from_numpy(floats(2, 3))
+    wanted = model(x)[0]
+    assert_close(model.double().cut("y")(x.double()).float(), wanted)
+    assert model.bfloat16()(x.bfloat16())[0].dtype is inbook.bfloat16
+    assert model.float()(x)[0].dtype is inbook.float32

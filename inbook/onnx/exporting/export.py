@@ -15,14 +15,17 @@ import onnx
 from onnx import ModelProto, numpy_helper
 
 from inbook import Tensor
-from inbook.core.errors import type_name
+from inbook.core.errors import type_name, warn
 from inbook.graph.undoing import is_lazy, modules_of, tensors_in
 from inbook.nn import Parameter
 from inbook.onnx.arrays import to_array
-from inbook.onnx.exporting.merging import merge
-from inbook.onnx.exporting.probing import Example, probe
+from inbook.onnx.exporting.checking import wrong_sizes
+from inbook.onnx.exporting.merging import Step, Value, merge
+from inbook.onnx.exporting.probing import Example, Sizes, probe, probe_far
+from inbook.onnx.exporting.recording import Recording
 from inbook.onnx.exporting.translating import translate
 from inbook.onnx.reading import ROLE
+from inbook.ops.pooling import REPEAT_PIXELS
 
 OLDEST_OPSET, USUAL_OPSET = 11, 20
 MOST_BYTES_INSIDE = 2**31 - 2**27  # a protobuf message stays under 2 GiB
@@ -95,6 +98,38 @@ def _weights_of(model: Any) -> dict[str, Tensor]:
     if any(is_lazy(tensor) for _, tensor in members):
         raise RuntimeError("export: the model has lazy layers; call it once first, to give them their sizes")
     return dict(members)
+
+
+def _enlargements(recording: Recording) -> tuple[Any, ...]:
+    return tuple(each.attributes[1] for each in recording.entries if each.name == REPEAT_PIXELS.name)
+
+
+def _merged(runs: Sequence[tuple[Sizes, Recording]]) -> tuple[list[Step], list[Value]]:
+    tried = "; ".join(f"{x} = {', '.join(map(str, sorted({at[x] for at, _ in runs})))}" for x in runs[0][0])
+    return merge([recording for _, recording in runs], tried)
+
+
+def _written(
+    example: Example, near: Sequence[tuple[Sizes, Recording]], outputs: Sequence[str], axes: Mapping[str, Any]
+) -> ModelProto:
+    """A graph that holds only near the example's sizes may be all that is wanted, so that is a warning."""
+    far = probe_far(example, near)
+    try:
+        written = translate(*_merged([*near, *far]), outputs, axes, example.opset)
+    except RuntimeError as error:
+        if not far:
+            raise
+        written = translate(*_merged(near), outputs, axes, example.opset)
+        largest = {symbol: max(sizes[symbol] for sizes, _ in near) for symbol in near[0][0]}
+        warn(
+            f"export: the file may be wrong beyond the sizes {largest}: {str(error).removeprefix('export: ')}"
+        )
+    if wrong := wrong_sizes(example, written):
+        warn(
+            f"export: the file differs from the model at the sizes {' and '.join(map(str, wrong))}. "
+            "Look for a squeeze() without a dimension, or an `if` or a % on a dynamic size"
+        )
+    return written
 
 
 def _store(model: ModelProto, weights: Mapping[str, Tensor], keeps_inputs: bool) -> None:
@@ -175,9 +210,11 @@ def export(
     asked = _by_input(dynamic_shapes, arguments, inputs) if dynamic_shapes else dynamic_axes or {}
     axes = {name: _symbols(name, asked.get(name), x.ndim) for name, x in zip(inputs, tensors, strict=True)}
     mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
-    runs = probe(Example(model, args, kwargs, inputs, [axes[name] for name in inputs], weights, mode, opset))
-    tried = "; ".join(f"{x} = {', '.join(map(str, sorted({at[x] for at, _ in runs})))}" for x in runs[0][0])
-    steps, results = merge([recording for _, recording in runs], tried)
+    example = Example(model, args, kwargs, inputs, [axes[name] for name in inputs], weights, mode, opset)
+    runs = probe(example)
+    if len({_enlargements(recording) for _, recording in runs}) > 1:  # as to another tensor's size
+        runs = probe(example := example._replace(resizes_freely=True))
+    _, results = _merged(runs)
 
     outputs = _names("output", output_names, ["output", *(f"output_{n}" for n in range(1, len(results)))])
     every = [*inputs, *outputs, *weights]
@@ -189,7 +226,7 @@ def export(
             f"export: dynamic_axes names {sorted(unknown)}, but the file has {[*inputs, *outputs]}"
         )
     axes |= {name: _symbols(name, asked.get(name), x.ndim) for name, x in zip(outputs, results, strict=True)}
-    written = translate(steps, results, outputs, axes, opset)
+    written = _written(example, runs, outputs, axes)
     if verbose:
         print(onnx.printer.to_text(written))
     if export_params:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import inbook
@@ -16,6 +18,10 @@ Sizes: TypeAlias = dict[str, int]  # by symbol
 
 SIZES_OF_EACH = 4  # two fix a line, and the others check it
 FEWEST_SIZES = 3
+FAR_SIZES = (1031, 523, 269, 139, 71, 37)  # each a little past a likely bound
+MOST_FAR_ELEMENTS = 2**23  # that a run at a far size makes, unless the near ones make nearly as many
+FAR_OVER_NEAR = 4
+_FAILURES = (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError)  # of a model, at a size
 
 
 def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
@@ -42,6 +48,7 @@ class Example(NamedTuple):
     weights: Mapping[str, Tensor]
     training: bool | None  # None keeps each layer's mode
     opset: int
+    resizes_freely: bool = False  # if so, enlarging by a whole factor is recorded as any other resizing
 
     def sizes(self) -> Sizes:
         found: Sizes = {}
@@ -57,7 +64,9 @@ class Example(NamedTuple):
                     )
         return found
 
-    def record(self, sizes: Sizes) -> Recording:
+    @contextmanager
+    def _at(self, sizes: Sizes) -> Iterator[tuple[Any, Any]]:
+        """Gives the arguments, and has the model in its mode meanwhile."""
         symbols = iter(self.symbols)
 
         def resized(tensor: Tensor) -> Tensor:
@@ -67,17 +76,37 @@ class Example(NamedTuple):
                 tensor = tensor.detach().index_select(axis, places)
             return tensor.detach().clone(memory_format=inbook.contiguous_format)
 
-        (args, kwargs), recording = _mapped((self.args, self.kwargs), resized), Recording(self.opset)
+        arguments = _mapped((self.args, self.kwargs), resized)
         with undone_afterwards(self.model, ()):
             if self.training is not None and (modules := modules_of(self.model)):
                 modules[0].train(self.training)
-            with recording.listening():
-                for name, tensor in zip(self.input_names, tensors_in(args, kwargs), strict=True):
-                    recording.start("input", name, tensor)
-                for name, tensor in self.weights.items():
-                    recording.start("weight", name, tensor)
-                recording.outputs = [recording.read(each) for each in _results(self.model(*args, **kwargs))]
+            yield arguments
+
+    def _heard(self, recording: Recording, args: Any, kwargs: Any) -> list[Tensor]:
+        with recording.listening():
+            for name, tensor in zip(self.input_names, tensors_in(args, kwargs), strict=True):
+                recording.start("input", name, tensor)
+            for name, tensor in self.weights.items():
+                recording.start("weight", name, tensor)
+            results = _results(self.model(*args, **kwargs))
+            recording.outputs = [recording.read(each) for each in results]
+        if any(each.is_cuda for each in results):
+            inbook.cuda.synchronize()  # an index that this size puts out of range must raise now
+        return results
+
+    def record(self, sizes: Sizes) -> Recording:
+        with self._at(sizes) as arguments:
+            self._heard(recording := Recording(self.opset, self.resizes_freely), *arguments)
         return recording
+
+    def run(self, sizes: Sizes) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """Copies of the inputs, by name, and of the outputs."""
+        with self._at(sizes) as arguments:
+            inputs = dict(zip(self.input_names, [x.clone() for x in tensors_in(arguments)], strict=True))
+            return inputs, [
+                x.detach().clone()
+                for x in self._heard(Recording(self.opset, self.resizes_freely), *arguments)
+            ]
 
 
 def _worth_trying(size: int) -> list[int]:
@@ -93,7 +122,7 @@ def _varying(example: Example, base: Sizes, symbols: Sequence[str]) -> dict[int,
     for size in _worth_trying(base[symbols[0]]):
         try:
             found[size] = example.record(base | dict.fromkeys(symbols, size))
-        except (AssertionError, IndexError, RuntimeError, ValueError) as error:
+        except _FAILURES as error:
             error.add_note(
                 f"  with {' and '.join(symbols)} = {size}, which export tried since that is dynamic"
             )
@@ -110,7 +139,7 @@ def probe(example: Example) -> list[tuple[Sizes, Recording]]:
     base = {symbol: max(size, 2) for symbol, size in given.items()}
     try:
         runs = [(base, first if base == given else example.record(base))]
-    except (AssertionError, IndexError, RuntimeError, ValueError) as error:
+    except _FAILURES as error:
         error.add_note(f"  with the sizes {base}, which export tried since they are dynamic")
         raise
     waiting, together = list(base), dict(base)
@@ -132,4 +161,46 @@ def probe(example: Example) -> list[tuple[Sizes, Recording]]:
         waiting = [each for each in waiting if each not in symbols]
     if all(together != sizes for sizes, _ in runs):  # tells a product of sizes from a sum
         runs.append((together, example.record(together)))
+    return runs
+
+
+def _counts(recording: Recording) -> list[int]:
+    made = (entry for entry in recording.entries if entry.name not in ("weight", "constant"))
+    return [math.prod(entry.results[0][1]) for entry in made]
+
+
+def _affordable(first: Recording, old: int, second: Recording, new: int) -> list[int]:
+    """Far sizes of an axis, by how each op's result grew from one size to another."""
+    counts = _counts(second)
+    growths = [max(b, 1) / max(a, 1) for a, b in zip(_counts(first), counts, strict=False)]
+    powers = [round(math.log(each, new / old)) for each in growths]
+    budget = max(MOST_FAR_ELEMENTS, FAR_OVER_NEAR * sum(counts))
+    return [
+        size
+        for size in FAR_SIZES
+        if size > max(old, new)
+        and sum(n * (size / new) ** power for n, power in zip(counts, powers, strict=False)) <= budget
+    ]
+
+
+def probe_far(example: Example, near: Sequence[tuple[Sizes, Recording]]) -> list[tuple[Sizes, Recording]]:
+    """Up to two runs for each axis, at the largest sizes that the model takes and that cost little.
+
+    The other axes move in the second, which tells a bound by one of them from a fixed one.
+    """
+    (base, first), runs = near[0], list[tuple[Sizes, Recording]]()
+    by_axes: dict[tuple[str, ...], list[tuple[Sizes, Recording]]] = {}
+    for sizes, recording in near[1:]:
+        symbols = tuple(each for each in base if sizes[each] != base[each])
+        if symbols in by_axes or not any(each in others for others in by_axes for each in symbols):
+            by_axes.setdefault(symbols, []).append((sizes, recording))
+    moved = base | {each: own[0][0][each] for symbols, own in by_axes.items() for each in symbols}
+    for symbols, own in by_axes.items():
+        sizes, recording = max(own, key=lambda run: sum(run[0].values()))
+        others = [base, moved]
+        for size in _affordable(first, base[symbols[0]], recording, sizes[symbols[0]]):
+            if others:
+                with suppress(Exception):
+                    runs.append((far := others[0] | dict.fromkeys(symbols, size), example.record(far)))
+                    del others[0]
     return runs

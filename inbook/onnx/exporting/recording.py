@@ -21,7 +21,8 @@ from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, made_here
 from inbook.core.tracer import Tracer
 from inbook.onnx.arrays import to_array
-from inbook.onnx.exporting.formulas import plain_form
+from inbook.onnx.exporting.formulas import nearest_pixels, plain_form
+from inbook.ops.pooling import REPEAT_PIXELS
 from inbook.ops.views import DROP, NEW_AXIS, SLICE, VIEW
 
 MOST_OPS = 200_000
@@ -64,8 +65,8 @@ class Recording(Tracer):
 
     is_recording = True
 
-    def __init__(self, opset: int) -> None:
-        self.opset = opset
+    def __init__(self, opset: int, resizes_freely: bool) -> None:
+        self.opset, self.resizes_freely = opset, resizes_freely
         self.entries: list[Entry] = []
         self.outputs: list[Ref] = []
         self.refused: RuntimeError | None = None  # kept, in case the model catches it
@@ -132,6 +133,8 @@ class Recording(Tracer):
         is_written = not op.is_view and any(getattr(x, "_array", None) is first._array for x in inputs)
         if op.name == "to" or (op.name == "copy" and first.dtype is inputs[0].dtype):
             ref = self.read(inputs[0])
+        elif op is REPEAT_PIXELS and self.resizes_freely:
+            ref = self.read(nearest_pixels(inputs[0], first))
         elif (plain := plain_form(op, inputs, attributes, first, self.opset)) is not None:
             ref = self.read(plain)
         else:

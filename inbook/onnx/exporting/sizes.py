@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 LARGEST_DIVISOR = 64
 MOST_SIZES_COMBINED = 12
+LARGEST_ENLARGEMENT = 32
+_SHARES = [Fraction(n, 8) for n in range(3, 32) if n % 8]  # as in `int(n * 1.5)`; floats hold these exactly
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,27 @@ def across(function: Callable[..., Any], *numbers: Any) -> Any:
 
 
 class Formula(NamedTuple):
-    """`(sum of factor * product of sizes, + offset) // divisor`; for a float, times `scale` to a `power`."""
+    """`(sum of factor * product of sizes, + offset) // divisor * multiple`, within its bounds.
+
+    For a float, that is raised to a `power`, and multiplied by `scale` or divided by `over`.
+    """
 
     terms: tuple[tuple[int, tuple[Varying, ...]], ...]
     offset: int = 0
     divisor: int = 1
     power: float = 1
     scale: float = 1
+    multiple: int = 1
+    least: Formula | None = None
+    most: Formula | None = None
+    over: Formula | None = None
+
+
+def _plus(size: Varying, offset: int = 0) -> Formula:
+    return Formula(((1, (size,)),), offset)
+
+
+_ONE = Formula((), 1)
 
 
 def _products(sizes: Sequence[Varying]) -> Iterator[tuple[tuple[Varying, ...], tuple[int, ...]]]:
@@ -96,12 +112,35 @@ def _whole_formulas(wanted: tuple[int, ...], sizes: Sequence[Varying]) -> Iterat
     for size in sizes:
         # Rounding down or up. It counts only if no other divisor does as well.
         fits = [
-            Formula(((1, (size,)),), offset, divisor)
+            Formula(((1, (size,)),), offset, divisor, multiple=multiple)
             for divisor in range(2, LARGEST_DIVISOR + 1)
             for offset in (0, divisor - 1)
-            if all((n + offset) // divisor == each for n, each in zip(size.values, wanted, strict=True))
+            for multiple in (1, divisor)
+            if all((n + offset) // divisor * multiple == x for n, x in zip(size.values, wanted, strict=True))
         ]
         yield from fits if len(fits) == 1 else ()
+    yield from _bounded_formulas(wanted, sizes)
+    for size in sizes:
+        fits = [
+            Formula(((share.numerator, (size,)),), 0, share.denominator)
+            for share in _SHARES
+            if all(math.floor(n * share) == each for n, each in zip(size.values, wanted, strict=True))
+        ]
+        yield from fits if len(fits) == 1 and len(set(wanted)) > 2 else ()
+
+
+def _bounded_formulas(wanted: tuple[int, ...], sizes: Sequence[Varying]) -> Iterator[Formula]:
+    """As the ends of `x[:512]`, `x[-512:]` and `x[: len(y)]` are."""
+    for side, bound, pick in (("most", max(wanted), min), ("least", min(wanted), max)):
+        for size in sizes:
+            points = set(zip(size.values, wanted, strict=True))
+            free = [each - n for n, each in points if each != bound]
+            is_seen_twice = 2 <= len(free) <= len(points) - 2  # on either side of the bend
+            if is_seen_twice and all(pick(n + free[0], bound) == each for n, each in points):
+                yield _plus(size, free[0])._replace(**{side: Formula((), bound)})  # type: ignore[arg-type]
+        for first, second in itertools.combinations(sizes[:MOST_SIZES_COMBINED], 2):
+            if tuple(map(pick, first.values, second.values)) == wanted:
+                yield _plus(first)._replace(**{side: _plus(second)})  # type: ignore[arg-type]
 
 
 def _float_formulas(wanted: tuple[float, ...], sizes: Sequence[Varying]) -> Iterator[Formula]:
@@ -109,7 +148,17 @@ def _float_formulas(wanted: tuple[float, ...], sizes: Sequence[Varying]) -> Iter
         if min(product) + offset > 0 and len(set(product)) > 2:
             scales = [value / (n + offset) ** power for value, n in zip(wanted, product, strict=True)]
             if all(math.isclose(each, scales[0], rel_tol=1e-9) for each in scales):
-                yield Formula(((1, factors),), offset, 1, power, scales[0])
+                least = _ONE if offset and power < 0 else None  # as `linspace` has for a single step
+                yield Formula(((1, factors),), offset, 1, power, scales[0], least=least)
+    # The step of a resizing: to another tensor's size or by a whole factor, with its corners aligned or not.
+    ends = itertools.chain(
+        ((old, 1, new) for old, new in itertools.permutations(sizes, 2)),
+        ((old, factor, old) for old in sizes for factor in range(2, LARGEST_ENLARGEMENT + 1)),
+    )
+    for (old, factor, new), offset in itertools.product(ends, (0, -1)):
+        points = zip(old.values, new.values, wanted, strict=True)
+        if all(math.isclose((a + offset) / max(factor * b + offset, 1), x) for a, b, x in points):
+            yield _plus(old, offset)._replace(over=Formula(((factor, (new,)),), offset, least=_ONE))
 
 
 def explain(number: Varying, sizes: Sequence[Varying]) -> Formula | None:

@@ -146,6 +146,18 @@ class Writer:
             raise Unexplained(
                 f"uses a number ({number}) that follows from the dynamic sizes by no known rule"
             )
+        name = self._whole(formula)
+        if (formula.power, formula.scale, formula.over) == (1, 1, None):
+            return name, inbook.int64
+        exact = inbook.float64
+        if formula.over:
+            return self.once(
+                "Div", self.cast(name, exact), self.cast(self._whole(formula.over), exact)
+            ), exact
+        raised = self.once("Pow", self.cast(name, exact), self.typed(formula.power, exact))
+        return self.once("Mul", raised, self.typed(formula.scale, exact)), exact
+
+    def _whole(self, formula: Formula) -> str:
         whole, sizes = functools.partial(self.typed, dtype=inbook.int64), self._sizes()
         terms = []
         for factor, factors in formula.terms:
@@ -155,13 +167,15 @@ class Writer:
             ]
             names += [whole(factor)] if factor != 1 else []
             terms.append(functools.reduce(functools.partial(self.once, "Mul"), names))
-        terms += [whole(formula.offset)] if formula.offset else []
+        terms += [whole(formula.offset)] if formula.offset or not terms else []
         name = functools.reduce(functools.partial(self.once, "Add"), terms)
         name = name if formula.divisor == 1 else self.once("Div", name, whole(formula.divisor))
-        if (formula.power, formula.scale) == (1, 1):
-            return name, inbook.int64
-        raised = self.once("Pow", self.cast(name, inbook.float64), self.typed(formula.power, inbook.float64))
-        return self.once("Mul", raised, self.typed(formula.scale, inbook.float64)), inbook.float64
+        name = name if formula.multiple == 1 else self.once("Mul", name, whole(formula.multiple))
+        for is_beyond, bound in (("Less", formula.least), ("Greater", formula.most)):
+            if bound:  # opset 11 has no Min or Max of integers
+                limit = self._whole(bound)
+                name = self.once("Where", self.once(is_beyond, name, limit), limit, name)
+        return name
 
 
 def _varies(value: Any) -> bool:
