@@ -162,7 +162,8 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 def _put(target: Tensor, key: Any, value: Tensor | float, accumulate: bool) -> None:
     subscript = _parsed(target, key)
     view = subscript.view_of(target)
-    while isinstance(value, TensorBase) and value.ndim and value.shape[0] == 1:
+    fewest = 0 if subscript.indices else view.ndim
+    while isinstance(value, TensorBase) and value.ndim > fewest and value.shape[0] == 1:
         value = value[0]  # so that it may have more dimensions than its place
     if not subscript.indices:
         view.add_(value) if accumulate else copy_(view, value)

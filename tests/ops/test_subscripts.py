@@ -125,3 +125,9 @@ def test_a_bad_subscript_is_an_index_error(T, key):
 def test_a_negative_step_is_refused():
     with pytest.raises(ValueError, match="step"):
         inbook.zeros(3)[::-1]
+
+
+def test_adding_to_a_slice_of_a_batch_of_one():
+    x = inbook.ones(1, 3, 2)
+    x[:, -1] += 1
+    assert x.tolist() == [[[1, 1], [1, 1], [2, 2]]]
