@@ -312,3 +312,11 @@ def test_what_would_be_wrong_is_refused_and_the_old_file_stays(tmp_path, functio
 def test_bad_arguments(settings, error, message):
     with pytest.raises(error, match=message):
         exported(nn.Linear(4, 2), sequences(2, 3), **settings)
+
+
+def test_an_encoder_with_a_padding_mask():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    x, padding = sequences(3, 5), inbook.arange(5) >= inbook.tensor([[5], [2], [4]])
+    model = exported(encoder, x, kwargs={"src_key_padding_mask": inbook.zeros(3, 5).bool()})
+    with inbook.no_grad():
+        assert_close(runtime(model, x, padding), encoder(x, src_key_padding_mask=padding))

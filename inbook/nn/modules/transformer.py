@@ -172,7 +172,7 @@ class TransformerEncoder(_Stack):
         self.mask_check = mask_check
 
     def _blanks_padding(self, src: Tensor, is_padding: Tensor) -> bool:
-        """Whether PyTorch would cut the padding off, and put zeros in its place afterwards."""
+        """Whether PyTorch would cut off padding that is all at the ends, and put zeros in its place."""
         layer = next(iter(self.layers), None)
         if not (self.enable_nested_tensor and isinstance(layer, TransformerEncoderLayer)) or layer.training:
             return False
@@ -185,9 +185,7 @@ class TransformerEncoder(_Stack):
             and (activation in _ACTIVATIONS.values() or isinstance(activation, ReLU | GELU))
         )
         is_recorded = is_grad_enabled() and any(each.requires_grad for each in (src, *layer.parameters()))
-        if not is_usual or is_recorded or is_padding.ndim != 2:
-            return False
-        return not (is_padding[:, :-1] & ~is_padding[:, 1:]).any()  # it must all be at the ends
+        return bool(is_usual) and not is_recorded and is_padding.ndim == 2
 
     def forward(
         self,
@@ -202,7 +200,8 @@ class TransformerEncoder(_Stack):
         if mask is None and src_key_padding_mask is not None:
             is_padding = src_key_padding_mask.bool()
             if self._blanks_padding(src, is_padding):
-                x = x.masked_fill(is_padding[..., None], 0)
+                is_at_the_ends = ~(is_padding[:, :-1] & ~is_padding[:, 1:]).any()
+                x = x.masked_fill((is_padding & is_at_the_ends)[..., None], 0)
         return self._normalised(x)
 
 
