@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from inbook.diagnose.record import Finding, Place, Record
+from inbook.diagnose.record import Finding, Place, RankFigures, Record
 from inbook.widgets.formats import format_number
 from inbook.widgets.run.view import RunView
 from tests.widgets.jupyterlab import KERNEL, MARKUP, ask_kernel, run_command
@@ -181,3 +181,13 @@ def test_progress_shows_before_anything_is_sampled(show):
     for tab in ("Layers", "Graph"):
         press(view, tab)
         expect(view).to_contain_text("yet.", use_inner_text=True)
+
+
+def test_each_ranks_time_and_bytes_are_shown(show):
+    ranks = [RankFigures(0, "a", 2, 0.3, 0.1, 4000), RankFigures(1, MARKUP, 2, 0.1, 0.3, 4000)]
+    table = show(record_of([2, 1], ranks=ranks)).locator(".run-ranks")
+    expect(table).to_contain_text(f"rank 0 a150 ms50 ms2 kBrank 1 {MARKUP}50 ms150 ms2 kB")
+    computing, communicating = (
+        each.bounding_box()["width"] for each in table.locator(".run-split i").all()[:2]
+    )
+    assert computing == pytest.approx(3 * communicating, rel=0.05)

@@ -154,8 +154,8 @@ def _ranks(canvas: Canvas, ranks: Sequence[RankFigures], top: float) -> None:
         )
         computing = RANK_BAR * times[0] / (sum(times) or 1)
         canvas.text(f"rank {each.rank}", MARGIN, y, bold=True)
-        canvas.box(MARGIN + 60, y - 4, computing, 8, COLORS[0])
-        canvas.box(MARGIN + 60 + computing, y - 4, RANK_BAR - computing, 8, COLORS[1])
+        canvas.box(MARGIN + 60, y - 4, computing, 8, COLORS[4])
+        canvas.box(MARGIN + 60 + computing, y - 4, RANK_BAR - computing, 8, COLORS[3])
         own, shared = (format_seconds(seconds / steps) for seconds in times)
         sent = format_bytes(each.bytes_sent / steps)
         text = f"each step: {own} computing, {shared} communicating, {sent} sent"
