@@ -101,7 +101,7 @@ def test_every_public_name_has_a_test():
 
 
 def test_only_a_few_names_are_not_pytorchs():
-    assert sorted(FUNCTIONS.keys() - dir(torch)) == [
+    assert sorted(name for name in FUNCTIONS if not hasattr(torch, name)) == [
         "alias_torch",
         "diagnose",
         "load_run",

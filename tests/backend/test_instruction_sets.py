@@ -9,6 +9,12 @@ from inbook.backend import library
 
 ROOT = Path(__file__).parents[2]
 OTHERS = [name for name in library.usable_instruction_sets() if name != library.instruction_set]
+# The other files of those folders test Python.
+OF_KERNELS = [
+    *(f"tests/ops/test_{x}.py" for x in ("creation", "dropout", "large_shapes", "numbers", "sampling")),
+    *(f"tests/ops/test_{x}.py" for x in ("sequences", "table", "winograd")),
+    "tests/optim/test_algorithms.py",
+]
 
 
 def run(*arguments, **environment):
@@ -18,9 +24,7 @@ def run(*arguments, **environment):
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_kernels_pass_on_every_other_instruction_set(name):
-    done = run(
-        "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "tests/ops", "tests/optim", INBOOK_ISA=name
-    )
+    done = run("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *OF_KERNELS, INBOOK_ISA=name)
     assert done.returncode == 0, done.stdout[-4000:]
 
 

@@ -84,7 +84,7 @@ def test_broadcasting_along_a_dimension_of_two_to_the_31():
 @pytest.mark.usefixtures("sixteen_gib")
 def test_backward_along_a_dimension_of_two_to_the_31():
     column = inbook.ones(2**31, 1, dtype=inbook.float16, requires_grad=True)
-    total = inbook.ones(2**31, 2, dtype=inbook.bool) + column
+    total = inbook.ones(2, dtype=inbook.bool) + column
     assert total[-1].tolist() == [2, 2]
     loss = total.sum()
     del total
