@@ -54,6 +54,14 @@ def _nearest(input: Tensor, axis: _Axis, is_exact: bool) -> Tensor:
     return input.index_select(axis.dim, places.long().clamp(max=axis.old - 1))
 
 
+def nearest_pixels(x: Tensor, out: Tensor) -> Tensor:
+    """The very ops that `interpolate` runs where the factors are not whole."""
+    for dim in (3, 2):
+        old, new = x.shape[dim], out.shape[dim]
+        x = _nearest(x, _Axis(dim, old, new, old / new, x.device), is_exact=False)
+    return x
+
+
 def _taps(axis: _Axis, is_cubic: bool, aligns: bool, dtype: dtypes.dtype) -> tuple[Tensor, Tensor]:
     """The old positions that each new one reads, and their weights: both (taps, new)."""
     places = (_places(axis, 0, dtype) if aligns else _places(axis, 0.5, dtype) - 0.5).to(dtype)

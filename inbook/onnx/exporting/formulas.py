@@ -12,7 +12,6 @@ from inbook import Tensor
 from inbook.core.op import Kind, Op
 from inbook.ops.normalisation import BATCH_NORM_TRAINING
 from inbook.ops.pooling import Windows
-from inbook.ops.resizing import _Axis, _nearest
 
 # The first opset in which a fused op has a node of its own. Others go by their decompositions.
 _FUSED_SINCE = {
@@ -130,14 +129,6 @@ _OTHERS: dict[str, Callable[..., Tensor | None]] = {
     "searchsorted": _searchsorted,
     "unfold": _unfold,
 }
-
-
-def nearest_pixels(x: Tensor, out: Tensor) -> Tensor:
-    """The very ops that `interpolate` runs where the factors are not whole."""
-    for dim in (3, 2):
-        old, new = x.shape[dim], out.shape[dim]
-        x = _nearest(x, _Axis(dim, old, new, old / new, x.device), is_exact=False)
-    return x
 
 
 def _move_statistics(x: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float) -> None:

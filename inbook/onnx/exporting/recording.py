@@ -21,8 +21,9 @@ from inbook.core.state import current, observed_by
 from inbook.core.tensor_base import TensorBase, made_here
 from inbook.core.tracer import Tracer
 from inbook.onnx.arrays import to_array
-from inbook.onnx.exporting.formulas import nearest_pixels, plain_form
+from inbook.onnx.exporting.formulas import plain_form
 from inbook.ops.pooling import REPEAT_PIXELS
+from inbook.ops.resizing import nearest_pixels
 from inbook.ops.views import DROP, NEW_AXIS, SLICE, VIEW
 
 MOST_OPS = 200_000
