@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import heapq
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from inbook.autograd.engine import BackwardPass, ancestors
+from inbook.autograd.function import FunctionNode
 from inbook.core.node import Edge, Leaf, Node
 
 if TYPE_CHECKING:
@@ -17,13 +18,20 @@ if TYPE_CHECKING:
 class Follower(Protocol):
     order: int  # among the followers of one pass
 
-    def begin(self, reached: set[Node], is_first: bool, is_retained: bool) -> set[Node]:
-        """Return those of the leaves that it wants to hear of. With none, it hears no more."""
+    def begin(self, reached: Mapping[Node, float], is_first: bool, may_nest: bool) -> set[Node]:
+        """Return those of the leaves that it wants to hear of. With none, it hears no more.
+
+        Each comes with the sequence number of its first use. With `may_nest`, a custom function might run
+        a pass of its own, to other leaves.
+        """
 
     def take(self, leaf: Node) -> None:
         """This leaf's `.grad` has all that it will get."""
 
     def end(self) -> None: ...
+
+    def abandon(self, error: BaseException) -> None:
+        """The pass has failed, so there will be no `end`."""
 
 
 followers: weakref.WeakSet[Follower] = weakref.WeakSet()
@@ -35,22 +43,29 @@ class FollowedPass(BackwardPass):
         self._turns: dict[Node, float] = {
             edge[0]: edge[0].sequence for edge, _ in roots if type(edge[0]) is Leaf
         }
-        for node in reversed(ancestors(edge[0] for edge, _ in roots)):
+        nodes = ancestors(edge[0] for edge, _ in roots)
+        for node in reversed(nodes):
             for position in node.tracked:
                 if type(leaf := node.inputs[position][0]) is Leaf:
                     self._turns[leaf] = node.sequence - (position + 1) / (len(node.inputs) + 1)
         reached = (
-            set(self._turns)
+            self._turns
             if self.targets is None
-            else {node for node, _ in self.targets} & self._turns.keys()
+            else {node: self._turns[node] for node, _ in self.targets if node in self._turns}
         )
         self._wanted: dict[Follower, set[Node]] = {}
-        for follower in sorted(followers, key=lambda each: each.order):
-            if leaves := follower.begin(reached, not self._wanted, self.retain_graph):
-                self._wanted[follower] = leaves
-        super().run(roots)
-        for follower in self._wanted:
-            follower.end()
+        may_nest = any(isinstance(node, FunctionNode) for node in nodes)
+        try:
+            for follower in sorted(followers, key=lambda each: each.order):
+                if leaves := follower.begin(reached, not self._wanted, may_nest):
+                    self._wanted[follower] = leaves
+            super().run(roots)
+            for follower in self._wanted:
+                follower.end()
+        except BaseException as error:
+            for follower in self._wanted:
+                follower.abandon(error)
+            raise
 
     def _keep(self, edge: Edge, gradient: Tensor, is_ours: bool) -> None:
         self.totals[edge], node = (gradient, is_ours), edge[0]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import collections
+import math
+from collections.abc import Callable, Collection, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 import inbook
 from inbook._tensor import Tensor
 from inbook.core.errors import warn
+from inbook.core.node import moment
 from inbook.distributed import replicas
 from inbook.distributed.engine import ReduceOp
 from inbook.distributed.strategies import Bucket, Strategy
@@ -15,6 +18,8 @@ from inbook.distributed.world import DRIFT_FIX, Header, World, present
 
 if TYPE_CHECKING:
     from inbook.nn import Module
+
+MOST_SPANS = 256  # forward passes that a later backward may belong to
 
 
 class _Report(NamedTuple):
@@ -28,28 +33,48 @@ class _Report(NamedTuple):
 
 class Averaging:
     __slots__ = (
-        *("_headers", "_reports", "_started", "divides_by_all", "examples", "is_armed", "is_joining"),
+        *("_armed_at", "_headers", "_held_examples", "_reports", "_spans", "_started"),
+        *("divides_by_all", "examples", "is_joining", "is_under_way"),
         *("module", "source", "step", "strategy", "weighs_batches", "world"),
     )
 
     def __init__(self, world: World, module: Module, strategy: Strategy, weighs_batches: bool) -> None:
         self.world, self.module, self.strategy, self.weighs_batches = world, module, strategy, weighs_batches
-        self.step = self.examples = 0
+        self.step = self.examples = self._held_examples = 0
         self.source = 0  # a rank that had a batch in the last step
-        self.is_armed = self.is_joining = False
+        self.is_under_way = self.is_joining = False
+        # The history made by forward passes outside `no_sync`, as ranges of nodes' sequence numbers.
+        self._spans = collections.deque[tuple[float, float]](maxlen=MOST_SPANS)
+        self._armed_at = math.inf  # the start of the range that is still open
         self.divides_by_all = True
         self._started: dict[Hashable, Callable[[], Tensor]] = {}
         self._reports: list[_Report] = []
 
     def arm(self, is_synchronised: bool, examples: int) -> None:
-        """A forward pass has run."""
-        self.is_armed, self.examples = is_synchronised, self.examples + examples
+        """A forward pass begins. Only those under `no_sync` add up: another may never have a backward."""
+        self._disarm()
+        if is_synchronised:
+            self._armed_at, self.examples = moment(), self._held_examples + examples
+        else:
+            self._held_examples += examples
 
-    def begin(self, doing: str, lacks_gradients: bool, is_retained: bool, is_active: bool = True) -> None:
+    def _disarm(self) -> None:
+        if self._armed_at < math.inf:
+            self._spans.append((self._armed_at, moment()))
+            self._armed_at = math.inf
+
+    def is_due(self, uses: Collection[float]) -> bool:
+        """Whether to average a backward pass, given when its history first used each weight."""
+        if self._armed_at < math.inf:
+            return bool(uses)
+        oldest = min(uses, default=math.inf)
+        return any(start < use < end for start, end in self._spans if end > oldest for use in uses)
+
+    def begin(self, doing: str, lacks_gradients: bool, is_active: bool = True) -> None:
         if present.world is not self.world:
             raise RuntimeError("the process group of this DistributedDataParallel has been destroyed")
         with self.world.communicating():
-            if self._started:
+            if self.is_under_way:
                 raise RuntimeError(
                     "the last backward() was cut short, so the other ranks are still waiting for it"
                 )
@@ -60,7 +85,8 @@ class Averaging:
             self._headers = self.world.announce(
                 Header(doing, _Report(is_active, self.examples, lacks_gradients, mark))
             )
-            self._reports, self.is_armed, self.examples = [], is_retained, 0
+            self._reports, self._held_examples, self.is_under_way = [], 0, True
+            self._disarm()
 
     def _heard(self) -> list[_Report]:
         self._reports = self._reports or [_Report(*each.figures) for each in self._headers()]
@@ -113,6 +139,8 @@ class Averaging:
                 flags = self.world.reduce(inbook.tensor(has_gradients, dtype=inbook.uint8), ReduceOp.MAX)()
                 if on_any_rank is not None:
                     on_any_rank[:] = flags.bool().tolist()
+            elif on_any_rank is not None:  # a custom function gave None, which no header could foresee
+                on_any_rank[:] = [True] * len(on_any_rank)
             if len({each.fingerprint for each in reports}) > 1 and all(each.is_active for each in reports):
                 drift = replicas.measure_drift(self.world, self.step, dict(self.module.named_parameters()))
                 if drift:
@@ -120,4 +148,4 @@ class Averaging:
                     if self.world.rank == 0 and not self.world.is_watched:
                         warn(f"the ranks' models have drifted apart. {drift} {DRIFT_FIX}")
             self.source = next(rank for rank, each in enumerate(reports) if each.is_active)
-            self.step += 1
+            self.step, self.is_under_way = self.step + 1, False

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import atexit
 import datetime
+import faulthandler
 import importlib.util
 import math
 import os
 import sys
 import time
 import traceback
-from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -20,9 +20,12 @@ from inbook.distributed import nccl
 from inbook.distributed.world import ENDING, DistError, Header, World, present, the_world
 
 USUAL_TIMEOUT = 300.0  # seconds
+LEAST_START_SECONDS = 60.0  # ranks may be slow to start, however short the timeout
 FLUSH_SECONDS = 0.3  # for the launcher to pass a traceback on
 # Where MPICH, Open MPI and srun put the number of ranks, and of those on this host.
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+_LOCAL_RANKS = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 _LOCAL_SIZES = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 # For UCX, libfabric, Open MPI and NCCL.
 LOOPBACK = dict.fromkeys(
@@ -43,6 +46,7 @@ class _Membership:
 
     threads: int = 0
     was_launched: bool = False  # so that the function's own `init_process_group()` only changes settings
+    job: Any = None  # under `launch`, the communicator of its ranks, which may be some of a cluster's
     abandoned: list[World] = field(default_factory=list)  # MPI may yet write to their tensors
 
 
@@ -53,18 +57,56 @@ def _count_in(names: tuple[str, ...]) -> int | None:
     return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), None)
 
 
-def _keep_to_loopback(environment: MutableMapping[str, str], size: int) -> None:
-    is_forked = (
-        "PMI_SIZE" in environment
-        and "HYDI_CONTROL_FD" not in environment
-        and "MPI_UNIVERSE_SIZE" in environment
-    )
-    if is_forked or _count_in(_LOCAL_SIZES) == size:
+def _is_forked() -> bool:
+    """Whether MPICH's gforker started this process."""
+    names = os.environ.keys()
+    return {"PMI_SIZE", "MPI_UNIVERSE_SIZE"} <= names and "HYDI_CONTROL_FD" not in names
+
+
+def _keep_to_loopback(size: int) -> None:
+    if _is_forked() or _count_in(_LOCAL_SIZES) == size:
         for name, value in LOOPBACK.items():
-            environment.setdefault(name, value)
+            os.environ.setdefault(name, value)
 
 
-def _communicator() -> Any:
+def _export(rank: int, local_rank: int, size: int) -> None:
+    """As torchrun does. Scripts tell by these that they are one of several, and pick their GPU."""
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(local_rank), WORLD_SIZE=str(size))
+
+
+def _prepare_to_join() -> None:
+    """For what a rank does between importing this and `init_process_group`."""
+    rank, size = _count_in(_RANKS), _count_in(_SIZES)
+    if rank is None or size is None or size == 1:
+        return
+    local_rank = None if _is_forked() else _count_in(_LOCAL_RANKS)
+    is_a_ranks_child = (_count_in(("RANK",)), _count_in(("WORLD_SIZE",))) == (rank, size)
+    _export(rank, rank if local_rank is None else local_rank, size)
+    outer, process = sys.excepthook, os.getpid()
+
+    def on_error(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        """Only MPI can end the job, so this rank must join the others first."""
+        outer(kind, error, trace)
+        if os.getpid() == process:
+            sys.stdout.flush()
+            _communicator(0).Abort(1)
+
+    # MPICH's launchers ignore an exit before MPI has started, and the other ranks would wait for this one.
+    if (_is_forked() or "MPI_LOCALNRANKS" in os.environ) and is_available() and not is_a_ranks_child:
+        sys.excepthook = on_error
+
+
+def _start_mpi(timeout: float) -> None:
+    """This waits for all the ranks, in C. Should one never come, the process shows its stack and exits."""
+    if "mpi4py.MPI" not in sys.modules:
+        faulthandler.dump_traceback_later(min(max(timeout, LEAST_START_SECONDS), 1e6), exit=True, file=2)
+        try:
+            importlib.import_module("mpi4py.MPI")
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _communicator(timeout: float) -> Any:
     """None for a process that no launcher started."""
     size = _count_in(_SIZES)
     if size is None and not any(name in os.environ for name in ("PMIX_RANK", "PMI_PORT")):
@@ -77,7 +119,8 @@ def _communicator() -> Any:
         raise ModuleNotFoundError(
             "several ranks need mpi4py and an MPI: pip install mpi4py mpich", name="mpi4py"
         )
-    _keep_to_loopback(os.environ, size or 0)
+    _keep_to_loopback(size or 0)
+    _start_mpi(timeout)
     from mpi4py import MPI
 
     if size not in (None, MPI.COMM_WORLD.size):
@@ -122,13 +165,17 @@ def _backend(asked: str | None) -> str:
 
 
 def enter(comm: Any, backend: str | None, timeout: float, is_launched: bool = False) -> World:
+    _membership.job = comm if is_launched else None
     comm = comm if comm and comm.size > 1 else None
     present.world = World(comm, _backend(backend), timeout, _share_the_cores(comm) if comm else 0)
     _membership.was_launched = is_launched
-    # As torchrun sets them. Scripts pick their GPU by the last.
     world = present.world
-    os.environ.update(RANK=str(world.rank), LOCAL_RANK=str(world.local_rank))
+    _export(world.rank, world.local_rank, world.size)
     return world
+
+
+def forget_the_job() -> None:
+    _membership.job = None
 
 
 def leave(world: World) -> None:
@@ -203,7 +250,7 @@ def init_process_group(
         raise ValueError(
             "init_process_group: there is a process group already; destroy_process_group() ends it"
         )
-    comm = None if world else _communicator()
+    comm = None if world else _membership.job or _communicator(seconds)
     own = (world.rank, world.size) if world else (comm.rank, comm.size) if comm else (0, 1)
     if rank not in (-1, own[0]) or world_size not in (-1, own[1]):
         raise ValueError(
@@ -213,6 +260,9 @@ def init_process_group(
     if world:
         world.backend, _membership.was_launched = _backend(backend), False
         world.timeout = world.timeout if timeout is None else seconds
+    elif _membership.job:
+        enter(comm, backend, seconds, is_launched=True)
+        _membership.was_launched = False
     elif (world := enter(comm, backend, seconds)).size > 1:
         _end_the_job_on_errors(world)
 
@@ -250,3 +300,6 @@ def get_node_local_rank() -> int:
 def get_backend(group: None = None) -> str:
     """Return "nccl" if a GPU's tensors go through that, and otherwise "mpi"."""
     return the_world("get_backend", group).backend
+
+
+_prepare_to_join()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import inbook
@@ -17,7 +16,6 @@ from inbook.distributed.replicas import flat, in_groups, spread
 from inbook.ops.callbacks import call_back
 
 FIRST_BUCKET_BYTES = 1 << 20  # a small one, so that the network has work early
-_orders = itertools.count()
 
 
 def _buckets(weights: Sequence[Tensor], most_bytes: float) -> Iterator[tuple[int, ...]]:
@@ -39,13 +37,13 @@ class Reducer:
     """A `Follower`. It has slots, so a compiled step sees no change of state in it."""
 
     __slots__ = (
-        *("__weakref__", "_awaited", "_buckets", "_overlaps", "_sent", "_weights"),
+        *("__weakref__", "_awaited", "_buckets", "_is_following", "_overlaps", "_sent", "_weights"),
         *("averaging", "most_bytes", "order", "shares_buffers"),
     )
 
     def __init__(self, averaging: Averaging, most_bytes: float, shares_buffers: bool) -> None:
         self.averaging, self.most_bytes, self.shares_buffers = averaging, most_bytes, shares_buffers
-        self.order = next(_orders)
+        self.order, self._is_following = next(averaging.world.models), False
         followers.add(self)
 
     def _prepare(self) -> str:
@@ -55,18 +53,38 @@ class Reducer:
         sizes = f"{len(self._weights)} weights with {sum(each.numel() for each in self._weights):,} elements"
         buffers = sum(each.numel() for each in self.averaging.module.buffers()) * self.shares_buffers
         how = f"{len(self._buckets)} buckets by {self.averaging.strategy!r}"
-        return f"averages the gradients of {sizes} in {how}, and shares {buffers:,} of buffers"
+        whose = f" (model {self.order + 1})" * bool(self.order)
+        return f"averages the gradients{whose} of {sizes} in {how}, and shares {buffers:,} of buffers"
 
-    def begin(self, reached: set[Node], is_first: bool, is_retained: bool) -> set[Node]:
-        if not self.averaging.is_armed or current.state.before_write:  # a view's own run is undone
+    def begin(self, reached: Mapping[Node, float], is_first: bool, may_nest: bool) -> set[Node]:
+        if self.averaging.world.size == 1 or current.state.before_write:  # a view's own run is undone
             return set()
-        doing = self._prepare()
-        self._awaited = {each._leaf for each in self._weights if each._leaf and each._leaf in reached}
-        if self._awaited:
-            self._overlaps = is_first  # two models' buckets might fill in another order on another rank
-            lacks = any(each._grad is None and each._leaf not in reached for each in self._weights)
-            call_back(partial(self.averaging.begin, doing, lacks, is_retained))
-        return set(self._awaited)
+        if self._is_following:
+            self._refuse_late_gradients(reached)
+            return set()
+        leaves = {x._leaf for x in self.averaging.module.parameters() if x._leaf and x._leaf in reached}
+        if not self.averaging.is_due([reached[each] for each in leaves]):
+            return set()
+        doing, self._awaited = self._prepare(), set(leaves)
+        self._overlaps = is_first  # two models' buckets might fill in another order on another rank
+        if may_nest and len(leaves) < len(self._weights):
+            self._overlaps = False  # an inner pass may reach the rest
+        lacks = any(each._grad is None and each._leaf not in reached for each in self._weights)
+        call_back(partial(self.averaging.begin, doing, lacks))
+        self._is_following = True
+        return set(leaves)
+
+    def _refuse_late_gradients(self, reached: Mapping[Node, float]) -> None:
+        sent = (self._weights[place] for bucket in self._buckets[: len(self._sent)] for place in bucket)
+        if any(each._leaf in reached for each in sent):
+            raise RuntimeError(
+                "DistributedDataParallel: a backward() inside another reaches a weight whose gradient has "
+                "already been sent. To run part of a model again, use utils.checkpoint"
+            )
+
+    def abandon(self, error: BaseException) -> None:
+        world, self._is_following = self.averaging.world, False
+        world.failure = world.failure or f"was cut short by {type(error).__name__} in backward()"
 
     def take(self, leaf: Node) -> None:
         self._awaited.discard(leaf)
@@ -109,7 +127,7 @@ class Reducer:
             for place, target in zip(bucket, targets, strict=True):
                 if on_any_rank and on_any_rank[place]:  # one that no rank used has none, as in one process
                     weights[place]._grad = target
-        self._sent = []
+        self._sent, self._is_following = [], False
 
     def _share_buffers(self) -> None:
         for group in in_groups(self.averaging.module.buffers()) if self.shares_buffers else ():
@@ -120,8 +138,9 @@ class Reducer:
         """Take part, with no gradients, until no rank has a batch left."""
         averaging = self.averaging
         while True:
-            averaging.begin(self._prepare(), True, False, is_active=False)
+            averaging.begin(self._prepare(), True, is_active=False)
             if not averaging.active_ranks():
+                averaging.is_under_way = False
                 return
             self._sent = [flat(self._weights[place] for place in bucket) for bucket in self._buckets]
             for stage in (averaging.start, averaging.finish):

@@ -21,7 +21,11 @@ def flat(tensors: Iterable[Tensor]) -> Tensor:
 
 def spread(values: Tensor, tensors: Sequence[Tensor]) -> None:
     for tensor, part in zip(tensors, values.split([each.numel() for each in tensors]), strict=True):
-        tensor.copy_(part.view(tensor.shape))
+        if tensor._array.layout.repeats_elements:  # as an expanded buffer does, which takes each only once
+            once = tuple(slice(None if stride else 1) for stride in tensor.stride())
+            tensor[once].copy_(part.view(tensor.shape)[once])
+        else:
+            tensor.copy_(part.view(tensor.shape))
 
 
 def in_groups(tensors: Iterable[Tensor]) -> list[list[Tensor]]:

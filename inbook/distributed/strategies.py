@@ -93,7 +93,7 @@ class Sparse(Strategy):
         if self.top is not None:
             places = owed.abs().topk(math.ceil(self.top * len(owed))).indices
         else:  # a NaN is sent too
-            places = (~(owed.abs() < (self.threshold or 0) * bucket.share)).nonzero().flatten()
+            places = (~(owed.abs() < (self.threshold or 0) * (bucket.share or 1))).nonzero().flatten()
         values = owed[places]
         # An overflow under a GradScaler must spoil only its own step.
         self._remainders[bucket.key] = owed.index_fill(0, places, 0).nan_to_num(0, 0, 0)

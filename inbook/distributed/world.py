@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import os
 import pickle
 import struct
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -36,7 +38,8 @@ class Header(NamedTuple):
     figures: tuple[float, ...] = (0, 0, 0, 0)
 
 
-_HEADER = struct.Struct("160s4d")
+_TEXT_BYTES = 160
+_HEADER = struct.Struct(f"{_TEXT_BYTES}s4d")
 
 
 class Drift(NamedTuple):
@@ -60,6 +63,7 @@ class World:
         self.seconds, self.bytes_sent, self.drift = 0.0, 0, list[Drift]()
         self.is_watched = False  # if so, drift is a finding and not a warning
         self.failure = ""  # after which its messages are out of step for good
+        self.models = itertools.count()  # numbers the wrappers, alike on every rank
         self.under_way: dict[int, Work] = {}
         self._doing, self._is_waiting = "", False
         self._nccl: Engine | None = None
@@ -143,7 +147,9 @@ class World:
     def announce(self, header: Header) -> Callable[[], list[Header]]:
         """The result raises unless all the ranks are doing the same."""
         self._doing = header.doing
-        gathered = self.gather(_as_tensor(_HEADER.pack(header.doing.encode(), *header.figures)))
+        if len(text := header.doing.encode()) > _TEXT_BYTES:  # a difference in the rest must still show
+            text = text[: _TEXT_BYTES - 12] + b"... %08x" % zlib.crc32(text)
+        gathered = self.gather(_as_tensor(_HEADER.pack(text, *header.figures)))
 
         def headers() -> list[Header]:
             rows = _HEADER.iter_unpack(gathered().numpy().tobytes())

@@ -113,11 +113,11 @@ def run(packed: bytes, members: list[int], timeout: float, is_aliased: bool, hom
     try:
         _settle(home, comm.rank) if home else None
         inbook.alias_torch() if is_aliased else None
-        world = joining.enter(comm, None, timeout, is_launched=True)
+        joining.enter(comm, None, timeout, is_launched=True)
         _watch.relays.append(relay)
         (function, args, kwargs), own = shipping.unpack(packed)
         result = function(*args, **kwargs)
-        if present.world is world:
+        if present.world:
             joining.destroy_process_group()
         return Outcome(b"" if comm.rank else shipping.pack_result(result, own, records))
     except BaseException as error:
@@ -127,6 +127,7 @@ def run(packed: bytes, members: list[int], timeout: float, is_aliased: bool, hom
         )
     finally:
         _watch.relays.clear()
+        joining.forget_the_job()
         if present.world:
             present.world.failure = "was abandoned"
             joining.leave(present.world)

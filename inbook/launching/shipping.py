@@ -81,7 +81,12 @@ class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
 
 def pack_result(result: Any, own: list[Any], records: list[Any]) -> bytes:
     """A wrapper gives way to its model, and a run that was relayed to the notebook's one of all the ranks."""
-    _Homeward(file := io.BytesIO(), own, records).dump(result)
+    try:
+        _Homeward(file := io.BytesIO(), own, records).dump(result)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"launch: the function finished, but its result can't be sent back: {error}"
+        ) from None
     return file.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import os
 import sys
 import warnings
@@ -251,10 +252,12 @@ def uneven_numbers_of_batches():
 @scenario
 def buffers_are_rank_zeros_and_one_rank_may_evaluate():
     model, alone = DDP(nn.Sequential(nn.BatchNorm1d(4), small())), nn.BatchNorm1d(4)
+    model.module.register_buffer("places", inbook.full((3,), dist.get_rank()).expand(2, 3))
     step = inbook.compile(stepper(model))
     for turn in range(5):
         step(*data(8, turn + dist.get_rank())), alone(data(8, turn)[0])
     assert_close(model.module[0].running_var, alone.running_var)
+    assert not model.module.places.any()
     if dist.get_rank() == 0:
         model.eval()(data(3)[0])
         inbook.show_graph(model, data(3)[0])
@@ -271,6 +274,68 @@ def two_models_and_a_layer_frozen_later():
         first.module[0].requires_grad_(turn < 2), alone[0][0].requires_grad_(turn < 2)
         step(*mine(*data(8, turn))), whole(*data(8, turn))
     assert_trained_as(both, alone)
+
+
+def assert_gradients_as(model, alone):
+    for own, whole in zip(model.parameters(), alone.parameters(), strict=True):
+        assert_close(own.grad, whole.grad)
+
+
+@scenario
+def each_backward_is_averaged_as_its_forward_asked():
+    for weighs, retains in itertools.product((False, True), repeat=2):
+        model, alone = DDP(small(), weigh_batches=weighs), small(0)
+        if dist.get_rank() == 0:
+            model(data(50)[0])  # which has no backward
+        for net, share in ((model, mine), (alone, lambda *batch: batch)):
+            real, fake = (F.mse_loss(net(x), y) for x, y in (share(*data(12, seed)) for seed in (1, 2)))
+            for loss in (real, fake, real)[: 2 + retains]:
+                loss.backward(retain_graph=retains)
+        assert_gradients_as(model, alone)
+        if dist.get_rank() == 0:
+            model.module(data(3)[0]).sum().backward()  # which sends nothing
+
+
+class Again(inbook.autograd.Function):
+    """A checkpoint that runs a backward pass of its own."""
+
+    @staticmethod
+    def forward(context, x, layer):
+        context.layer, context.x = layer, x.detach().requires_grad_()
+        return layer(x)
+
+    @staticmethod
+    def backward(context, gradient):
+        with inbook.enable_grad():
+            context.layer(context.x).backward(gradient)
+        return context.x.grad, None
+
+
+class Withheld(inbook.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient if dist.get_rank() == 0 else None
+
+
+@scenario
+def custom_functions_that_nest_backward_or_give_none():
+    class Nesting(nn.Sequential):
+        def forward(self, x):
+            return self[2](Again.apply(self[0](x), self[1]))
+
+    inbook.manual_seed(0)
+    alone = Nesting(nn.Linear(4, 8), nn.Linear(8, 8), nn.Linear(8, 1))
+    model = DDP(copy.deepcopy(alone), bucket_cap_mb=1e-6)
+    for net, (x, y) in ((model, mine(*data(12))), (alone, data(12))):
+        F.mse_loss(net(x), y).backward()
+    assert_gradients_as(model, alone)
+    model = DDP(nn.Linear(4, 1, bias=False))
+    Withheld.apply(model(inbook.ones(4))).backward()
+    assert_close(model.module.weight.grad, inbook.ones(1, 4) / place()[1])
 
 
 def trained(strategy, turns=150):
@@ -359,9 +424,25 @@ def watch_counts_the_time_and_finds_drift():
     present.world.drift.clear()
 
 
+@scenario
+def a_backward_that_is_cut_short_stops_the_exchanges():
+    if place()[1] == 1:
+        return
+    world, model = present.world, DDP(small())
+    (result := model(data(4)[0])).register_hook(lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        result.sum().backward()
+    with pytest.raises(dist.DistError, match="cut short by ZeroDivisionError"):
+        dist.barrier()
+    model._averaging._headers()  # all failed alike, so the job can go on
+    world.failure = ""
+
+
 if __name__ == "__main__":
     warnings.simplefilter("error")
+    told = [os.environ.get(name) for name in ("RANK", "WORLD_SIZE")]
     dist.init_process_group(timeout=60)
+    assert place()[1] == 1 or told == list(map(str, place()))
     for each in SCENARIOS:
         if each.__name__ in sys.argv[1:] or not sys.argv[1:]:
             each()

@@ -35,6 +35,7 @@ def test_a_model_comes_back_with_one_run_of_all_the_ranks(cluster, capsys, tmp_p
 
     def train(steps, *, spread):
         dist.init_process_group()
+        inbook.manual_seed(dist.get_rank())  # where drifting ranks settle depends on where they start
         rank, model = dist.get_rank(), nn.parallel.DistributedDataParallel(Net())
         optimizer = inbook.optim.SGD(model.parameters(), 0.1 + spread * rank)
         print(f"hello from {rank} of {dist.get_world_size()}")
@@ -80,6 +81,17 @@ def test_a_fault_ends_the_job_and_leaves_the_cluster_ready(cluster, fault, told)
     with pytest.raises(dist.DistError, match=told):
         dist.launch(train, cluster=cluster.client, timeout=2)
     assert dist.launch(count, cluster=cluster.client) == 3
+
+
+def test_some_of_a_clusters_ranks_may_join_again(cluster):
+    def rejoin():
+        dist.destroy_process_group()
+        dist.init_process_group()
+        return dist.get_world_size()
+
+    assert dist.launch(rejoin, ranks=2, cluster=cluster.client) == 2
+    with pytest.raises(dist.DistError, match="result can't be sent back"):
+        dist.launch(lambda: threading.Lock(), ranks=1, cluster=cluster.client)
 
 
 def test_local_ranks_listen_on_loopback_only(cluster):

@@ -50,6 +50,11 @@ def test_one_ranks_fault_ends_the_job(tmp_path, fault, timeout, told):
     assert done.returncode and [each for each in told if each not in done.stderr] == [], done.stderr
 
 
+def test_an_error_before_joining_ends_the_job(tmp_path):
+    done = finish(start(2, script(tmp_path, "1 / int(os.environ['RANK'])\ndist.init_process_group()")))
+    assert done.returncode and "ZeroDivisionError" in done.stderr and "Timeout" not in done.stderr
+
+
 RESUMABLE = """
 from inbook.utils.data import DataLoader, DistributedSampler, TensorDataset
 path, dies_at = sys.argv[1], int(sys.argv[2])
