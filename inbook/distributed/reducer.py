@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import inbook
@@ -12,7 +12,7 @@ from inbook.core.node import Node
 from inbook.core.state import current
 from inbook.core.tracer import announce_escape
 from inbook.distributed.averaging import Averaging
-from inbook.distributed.replicas import flat, in_groups, spread
+from inbook.distributed.packing import flat, in_groups, spread
 from inbook.ops.callbacks import call_back
 
 FIRST_BUCKET_BYTES = 1 << 20  # a small one, so that the network has work early
@@ -37,7 +37,16 @@ class Reducer:
     """A `Follower`. It has slots, so a compiled step sees no change of state in it."""
 
     __slots__ = (
-        *("__weakref__", "_awaited", "_buckets", "_is_following", "_overlaps", "_sent", "_weights"),
+        *(
+            "__weakref__",
+            "_awaited",
+            "_buckets",
+            "_buffers",
+            "_is_following",
+            "_overlaps",
+            "_sent",
+            "_weights",
+        ),
         *("averaging", "most_bytes", "order", "shares_buffers"),
     )
 
@@ -46,12 +55,13 @@ class Reducer:
         self.order, self._is_following = next(averaging.world.models), False
         followers.add(self)
 
-    def _prepare(self) -> str:
+    def _prepare(self, weights: Iterable[Tensor]) -> str:
         """Weights may have been frozen since the last step. Returns what every rank must agree on."""
-        self._weights = [each for each in self.averaging.module.parameters() if each.requires_grad]
+        self._weights = [each for each in weights if each.requires_grad]
+        self._buffers = list(self.averaging.module.buffers()) if self.shares_buffers else []
         self._buckets, self._sent = list(_buckets(self._weights, self.most_bytes)), list[Tensor]()
         sizes = f"{len(self._weights)} weights with {sum(each.numel() for each in self._weights):,} elements"
-        buffers = sum(each.numel() for each in self.averaging.module.buffers()) * self.shares_buffers
+        buffers = sum(each.numel() for each in self._buffers)
         how = f"{len(self._buckets)} buckets by {self.averaging.strategy!r}"
         whose = f" (model {self.order + 1})" * bool(self.order)
         return f"averages the gradients{whose} of {sizes} in {how}, and shares {buffers:,} of buffers"
@@ -62,10 +72,11 @@ class Reducer:
         if self._is_following:
             self._refuse_late_gradients(reached)
             return set()
-        leaves = {x._leaf for x in self.averaging.module.parameters() if x._leaf and x._leaf in reached}
+        weights = list(self.averaging.module.parameters())
+        leaves = {x._leaf for x in weights if x._leaf and x._leaf in reached}
         if not self.averaging.is_due([reached[each] for each in leaves]):
             return set()
-        doing, self._awaited = self._prepare(), set(leaves)
+        doing, self._awaited = self._prepare(weights), set(leaves)
         self._overlaps = is_first  # two models' buckets might fill in another order on another rank
         if may_nest and len(leaves) < len(self._weights):
             self._overlaps = False  # an inner pass may reach the rest
@@ -96,9 +107,9 @@ class Reducer:
     def _send_the_full(self) -> None:
         """In order, since MPI matches collectives by their order."""
         for bucket in self._buckets[len(self._sent) :]:
-            weights: list[Tensor] = [self._weights[place] for place in bucket]
-            if any(each._leaf in self._awaited for each in reversed(weights)):
+            if any(self._weights[place]._leaf in self._awaited for place in reversed(bucket)):
                 return
+            weights = [self._weights[place] for place in bucket]
             if not self.averaging.strategy.averages_weights:
                 weights = [inbook.zeros_like(each) if each._grad is None else each._grad for each in weights]
             self._sent.append(flat(weights))
@@ -118,19 +129,19 @@ class Reducer:
         call_back(partial(averaging.end, has_gradients, on_any_rank))
         for bucket, values in zip(self._buckets, self._sent, strict=True):
             if averaging.strategy.averages_weights:
-                spread(values, [weights[place].data for place in bucket])
+                spread(values, [weights[place] for place in bucket])
                 continue
             targets = [
                 inbook.empty_like(x) if (x := weights[place])._grad is None else x._grad for place in bucket
             ]
-            spread(values, [each.detach() for each in targets])
+            spread(values, targets, are_gradients=True)
             for place, target in zip(bucket, targets, strict=True):
                 if on_any_rank and on_any_rank[place]:  # one that no rank used has none, as in one process
                     weights[place]._grad = target
         self._sent, self._is_following = [], False
 
     def _share_buffers(self) -> None:
-        for group in in_groups(self.averaging.module.buffers()) if self.shares_buffers else ():
+        for group in in_groups(self._buffers):
             call_back(self.averaging.share_buffers, values := flat(group))
             spread(values, group)
 
@@ -138,11 +149,11 @@ class Reducer:
         """Take part, with no gradients, until no rank has a batch left."""
         averaging = self.averaging
         while True:
-            averaging.begin(self._prepare(), True, is_active=False)
+            averaging.begin(self._prepare(averaging.module.parameters()), True, is_active=False)
             if not averaging.active_ranks():
                 averaging.is_under_way = False
                 return
-            self._sent = [flat(self._weights[place] for place in bucket) for bucket in self._buckets]
+            self._sent = [flat([self._weights[place] for place in bucket]) for bucket in self._buckets]
             for stage in (averaging.start, averaging.finish):
                 for bucket, values in zip(self._buckets, self._sent, strict=True):
                     stage(bucket, values)

@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import inbook
 from inbook._tensor import Tensor
 from inbook.distributed.engine import ReduceOp
+from inbook.distributed.packing import flat, in_groups, spread
 from inbook.distributed.world import Drift, World
 
 LEAST_DRIFT = 1e-4  # rounding on different processors stays well below
 CHECK_EVERY = 64  # steps; and at each power of two before that
-
-
-def flat(tensors: Iterable[Tensor]) -> Tensor:
-    return inbook.cat([each.detach().reshape(-1) for each in tensors])
-
-
-def spread(values: Tensor, tensors: Sequence[Tensor]) -> None:
-    for tensor, part in zip(tensors, values.split([each.numel() for each in tensors]), strict=True):
-        if tensor._array.layout.repeats_elements:  # as an expanded buffer does, which takes each only once
-            once = tuple(slice(None if stride else 1) for stride in tensor.stride())
-            tensor[once].copy_(part.view(tensor.shape)[once])
-        else:
-            tensor.copy_(part.view(tensor.shape))
-
-
-def in_groups(tensors: Iterable[Tensor]) -> list[list[Tensor]]:
-    """Those that can be laid end to end. They are aliases, whose writes a pending backward doesn't mind."""
-    ordered = sorted((each.data for each in tensors), key=lambda x: (x.dtype.code, x.is_cuda))
-    return [list(group) for _, group in itertools.groupby(ordered, lambda x: (x.dtype, x.is_cuda))]
 
 
 def copy_from(world: World, source: int, tensors: Iterable[Tensor]) -> None:

@@ -425,6 +425,21 @@ def watch_counts_the_time_and_finds_drift():
 
 
 @scenario
+def watch_allows_that_a_nan_came_from_another_rank():
+    rank, size = place()
+    model = DDP(small())
+    optimizer = inbook.optim.SGD(model.parameters(), 0.01)
+    with inbook.watch(model, display=False) as run:
+        for turn in range(3):
+            optimizer.zero_grad()
+            output = model(data(8, turn)[0])
+            (output * 0 + (rank < size - 1)).sqrt().mean().backward()
+            optimizer.step()
+    (found,) = (each for each in run.findings if each.code == "nan-backward")
+    assert ("another rank" in found.message) is (rank < size - 1), found
+
+
+@scenario
 def a_backward_that_is_cut_short_stops_the_exchanges():
     if place()[1] == 1:
         return

@@ -148,10 +148,11 @@ def nan_backward(evidence: Evidence) -> Iterator[Finding]:
             )
             return
     own = [each for each in vertices if each.kind == "op" and each.family is None and each.is_tracked]
+    others = "another rank, " * bool(evidence.ranks)
     yield Finding(
         "nan-backward",
-        f"{opening} No built-in op of this pass makes it, so it comes from a Function's backward, a hook or "
-        "a second derivative.",
+        f"{opening} No built-in op of this pass makes it, so it comes from {others}a Function's backward, "
+        "a hook or a second derivative.",
         "Run the step under torch.autograd.detect_anomaly().",
         severity(not is_survived),
         own[-1].site.place if own else study.place,
