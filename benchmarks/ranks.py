@@ -1,9 +1,10 @@
 """Times training on one and two one-thread ranks, beside PyTorch's DDP on gloo. Each has a whole batch.
 
     python benchmarks/ranks.py resnet
+    python benchmarks/ranks.py resnet 2    with a batch of 2, where the exchange's own cost stands out
 
-The jobs take turns, and are stopped in between. A figure is the median of the turns' median steps. "apart"
-is two processes that exchange nothing, and so shows what the machine loses when both cores are busy.
+The jobs take turns, and are stopped in between. A figure is the median of the turns' median steps. "in step"
+is two processes that only wait for each other at each step: the best that this machine allows two ranks.
 """
 
 import importlib
@@ -20,27 +21,27 @@ from workloads import WORKLOADS
 
 from inbook.launching.local import find_mpiexec
 
-ROUNDS, STEPS = 11, 8
+ROUNDS, STEPS = 21, 5
 # The framework, whether the step is compiled, the processes, and whether they exchange gradients.
 JOBS = {
     "inbook, 1 rank": ("inbook", False, 1, False),
-    "inbook, 2 apart": ("inbook", False, 2, False),
+    "inbook, 2 in step": ("inbook", False, 2, False),
     "inbook, 2 ranks": ("inbook", False, 2, True),
     "compiled, 1 rank": ("inbook", True, 1, False),
-    "compiled, 2 apart": ("inbook", True, 2, False),
+    "compiled, 2 in step": ("inbook", True, 2, False),
     "compiled, 2 ranks": ("inbook", True, 2, True),
     "PyTorch, 1 rank": ("torch", False, 1, False),
     "PyTorch, 2 ranks": ("torch", False, 2, True),
 }
 
 
-def serve(job, workload, meeting_place):
+def serve(job, meeting_place, workload, batch=None):
     from mpi4py import MPI
 
     (framework, compiles, size, exchanges), comm = JOBS[job], MPI.COMM_WORLD
     T = importlib.import_module(framework)
     T.manual_seed(0)
-    model, x, y, loss_of, optimiser = WORKLOADS[workload](T)
+    model, x, y, loss_of, optimiser = WORKLOADS[workload](T, **({"batch": int(batch)} if batch else {}))
     if exchanges:
         where = {"init_method": f"file://{meeting_place}"} if framework == "torch" else {}
         T.distributed.init_process_group("gloo", rank=comm.rank, world_size=size, **where)
@@ -60,10 +61,12 @@ def serve(job, workload, meeting_place):
         for _ in range(STEPS):
             start = time.perf_counter()
             step(x, y).item()
+            if not exchanges:
+                comm.Barrier()
             times.append(time.perf_counter() - start)
-        slowest = max(comm.allgather(statistics.median(times[2:])))
         if comm.rank == 0:
-            print(slowest, flush=True)
+            print(statistics.median(times[2:]), flush=True)
+        comm.Barrier()
 
 
 def take_turn(process):
@@ -76,24 +79,14 @@ def take_turn(process):
     return seconds
 
 
-def main(workload="resnet"):
-    started, environment = (
-        {},
-        os.environ | {"GLOO_SOCKET_IFNAME": "lo", "UCX_NET_DEVICES": "lo", "OMP_NUM_THREADS": "1"},
-    )
+def main(workload="resnet", *batch):
+    started = {}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "UCX_NET_DEVICES": "lo", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         try:
             for job, (*_, size, _) in JOBS.items():
-                command = [
-                    find_mpiexec(),
-                    "-n",
-                    str(size),
-                    sys.executable,
-                    __file__,
-                    job,
-                    workload,
-                    f"{folder}/ranks",
-                ]
+                launcher = [find_mpiexec(), "-n", str(size), sys.executable, __file__]
+                command = [*launcher, job, f"{folder}/ranks", workload, *batch]
                 started[job] = subprocess.Popen(
                     command, stdout=subprocess.PIPE, env=environment, start_new_session=True
                 )
@@ -109,4 +102,4 @@ def main(workload="resnet"):
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:]) if sys.argv[2:] else main(*sys.argv[1:])
+    serve(*sys.argv[1:]) if sys.argv[3:] else main(*sys.argv[1:])
