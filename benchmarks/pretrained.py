@@ -6,6 +6,7 @@ import sys
 import time
 
 RESNET, GPT2, NEW_TOKENS = "timm/resnet18.a1_in1k", "distilbert/distilgpt2", 32
+ROUNDS = 5
 JOBS = {"ResNet-18, batch 1": 1, "ResNet-18, batch 16": 16, "GPT-2, 32 new tokens": None}
 
 
@@ -48,10 +49,9 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         sys.exit(print(seconds(*sys.argv[1:])))
     for job, batch in JOBS.items():
-        ours, theirs = (
-            float(subprocess.check_output([sys.executable, __file__, runner, job]))
-            for runner in ("inbook", "torch")
-        )
+        commands = [[sys.executable, __file__, runner, job] for runner in ("inbook", "torch")]
+        rounds = [[float(subprocess.check_output(each)) for each in commands] for _ in range(ROUNDS)]
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         count, unit = (NEW_TOKENS, "tokens") if batch is None else (batch, "images")
         rates = f"inbook {count / ours:6.1f}, PyTorch {count / theirs:6.1f} {unit}/s"
         print(f"{job:22} {rates}: {theirs / ours:.2f}×")
