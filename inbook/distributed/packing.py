@@ -46,8 +46,8 @@ def flat(tensors: Sequence[Tensor]) -> Tensor:
     if not (_is_unheard() and _fit_together(tensors[0], tensors)):
         return inbook.cat([each.detach().reshape(-1) for each in tensors])
     values = tensors[0].new_empty(sum(each._array.layout.numel for each in tensors))
-    for array, part in _parts(values, tensors):
-        part.assign(array)
+    for array, stretch in _parts(values, tensors):
+        stretch.assign(array)
     return values
 
 
@@ -62,8 +62,8 @@ def spread(values: Tensor, tensors: Sequence[Tensor], *, are_gradients: bool = F
         and not any(each.layout.repeats_elements or each.storage.is_read_only for each in arrays)
     ):
         origin = "copy_", calling_source()
-        for array, part in _parts(values, tensors):
-            array.assign(part)
+        for array, stretch in _parts(values, tensors):
+            array.assign(stretch)
             (array.storage.original or array.storage).last_change = origin
         return
     for tensor, part in zip(tensors, values.split([each.numel() for each in tensors]), strict=True):

@@ -30,7 +30,9 @@ class _Outward(cloudpickle.Pickler):  # type: ignore[misc]
     def _by_cell(self, code: CodeType) -> CodeType:
         cell = self._shell and self._shell.compile.format_code_name(code.co_filename)
         name = " ".join(cell) if cell else code.co_filename
-        self.sources[name] = linecache.getlines(code.co_filename)
+        lines = linecache.getlines(code.co_filename)
+        while self.sources.setdefault(name, lines) != lines:  # nbval runs every cell under one number
+            name += "'"
         inner = tuple(self._by_cell(each) if isinstance(each, CodeType) else each for each in code.co_consts)
         return code.replace(co_filename=name, co_consts=inner)
 

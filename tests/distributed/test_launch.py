@@ -119,13 +119,15 @@ def test_mistakes(cluster, call, message):
 
 
 WAITING = """
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits SIG_IGN
+
 def train():
     if dist.get_rank() == 0:
         print("running", flush=True)
     else:
         time.sleep(1)
         {fault}
-    time.sleep(600)
+    time.sleep(90)
 
 try:
     dist.launch(train, ranks=2)
