@@ -11,8 +11,8 @@ from inbook.compiler.guards import Slot
 from inbook.compiler.history import History, ReplayedNode, spent_among
 from inbook.compiler.outputs import Outputs, Template, Unreplayable
 from inbook.compiler.program import Buffer, Role
-from inbook.compiler.recorder import Recorder, memory_of
-from inbook.core.array import Array
+from inbook.compiler.recorder import Recorder
+from inbook.core.array import Array, memory_of
 from inbook.core.node import Edge, Leaf
 from inbook.core.source import Origin
 from inbook.core.tensor_base import edge_of, wrap

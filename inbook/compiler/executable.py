@@ -9,7 +9,7 @@ from typing import Any
 from inbook.backend.library import CData, KernelPlan, ffi, lib
 from inbook.compiler.chains import lower_chain
 from inbook.compiler.program import Buffer, Instruction, Operand, Program, Role
-from inbook.compiler.recorder import memory_of
+from inbook.core.array import memory_of
 from inbook.core.errors import explained
 from inbook.core.plan import failure
 from inbook.core.source import describe_source

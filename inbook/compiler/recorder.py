@@ -10,7 +10,7 @@ import numpy as np
 
 from inbook.backend.library import KernelPlan, allocate, ffi, lib
 from inbook.compiler.program import Buffer, Instruction, Operand, Role, Site
-from inbook.core.array import Array, Storage
+from inbook.core.array import Array, Storage, memory_of
 from inbook.core.plan import Plan
 from inbook.core.source import calling_source
 from inbook.core.state import current
@@ -22,10 +22,6 @@ from inbook.ops.requiring import REQUIRE
 
 MOST_INSTRUCTIONS = 200_000
 SPARE_BYTES, SPARE_SHARE = 4 << 20, 0.06
-
-
-def memory_of(array: Array) -> Storage:
-    return array.storage.original or array.storage
 
 
 class Recorder(Tracer):

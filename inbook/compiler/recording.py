@@ -16,7 +16,7 @@ from inbook.compiler.guards import Guards
 from inbook.compiler.nests import signature
 from inbook.compiler.passes import optimised
 from inbook.compiler.program import Program
-from inbook.compiler.recorder import memory_of
+from inbook.core.array import memory_of
 from inbook.core.source import Origin
 from inbook.core.state import State
 
@@ -74,7 +74,7 @@ class Recording:
         """Whether each lies in memory that no other, and no fixed tensor, lies in."""
         seen = []
         for tensor in tensors:
-            memory = tensor._array.storage.original or tensor._array.storage
+            memory = memory_of(tensor._array)
             if memory in self._fixed_memories:
                 return False
             seen.append(memory)

@@ -80,6 +80,11 @@ class Array:
                 self.layout, self.pointer, self.storage.owner = plain.layout, plain.pointer, plain.pointer
 
 
+def memory_of(array: Array) -> Storage:
+    """Its storage, or for a `.data` alias the original's."""
+    return array.storage.original or array.storage
+
+
 def allocator(on_gpu: bool) -> Callable[[int], CData]:
     return gpu.machine.runtime().allocate if on_gpu else allocate
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 
 from inbook._tensor import Tensor
 from inbook.autograd.engine import ancestors
+from inbook.core.array import memory_of
 from inbook.core.node import Leaf
 from inbook.diagnose.evidence import Blockage
-from inbook.diagnose.ledger import Account, Ledger, memory_of
+from inbook.diagnose.ledger import Account, Ledger
 from inbook.diagnose.transcript import Read, Reading
 from inbook.graph.tape import Entry, place_of
 

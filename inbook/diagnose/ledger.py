@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from inbook._tensor import Tensor
-from inbook.core.array import Array, Storage
+from inbook.core.array import memory_of
 from inbook.core.source import Origin
 from inbook.diagnose.evidence import Evidence, OptimizerFacts, ParameterFacts, PassFacts
 from inbook.diagnose.naming import Names, is_built_in
@@ -25,10 +25,6 @@ _CLEARINGS = {"copy_", "mul", "data"}  # zero_() is a copy, and a decay is as de
 
 def last_change(tensor: Tensor) -> Origin | None:
     return memory_of(tensor._array).last_change
-
-
-def memory_of(array: Array) -> Storage:
-    return array.storage.original or array.storage
 
 
 class Account:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import inbook
 from inbook._tensor import Tensor
-from inbook.core.array import Array
+from inbook.core.array import Array, memory_of
 from inbook.core.layout import Layout, contiguous
 from inbook.core.source import calling_source
 from inbook.core.state import current
@@ -34,7 +34,8 @@ def _parts(values: Tensor, tensors: Sequence[Tensor]) -> Iterator[tuple[Array, A
 
 
 def _fit_together(first: Tensor, tensors: Sequence[Tensor]) -> bool:
-    return all(_kind(each) == _kind(first) for each in tensors)
+    kind = _kind(first)
+    return all(_kind(each) == kind for each in tensors)
 
 
 def _kind(tensor: Tensor) -> tuple[int, bool]:
@@ -64,7 +65,7 @@ def spread(values: Tensor, tensors: Sequence[Tensor], *, are_gradients: bool = F
         origin = "copy_", calling_source()
         for array, stretch in _parts(values, tensors):
             array.assign(stretch)
-            (array.storage.original or array.storage).last_change = origin
+            memory_of(array).last_change = origin
         return
     for tensor, part in zip(tensors, values.split([each.numel() for each in tensors]), strict=True):
         alias = tensor.detach() if are_gradients else tensor.data
